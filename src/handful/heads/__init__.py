@@ -1,0 +1,16 @@
+"""Embeddings and labels to an audit and a scorer. Nothing here knows of images."""
+
+from handful.heads.base import NO_CLASS, Examples, Fit, Head, HeldOut
+from handful.registry import Registry
+
+HEADS: Registry[type[Head]] = Registry(
+    "head",
+    "handful.heads",
+    {
+        "ideal": "handful.heads.ideal:IdealHead",
+        "prototype": "handful.heads.prototype:PrototypeHead",
+    },
+)
+DEFAULT_HEAD = "ideal"
+
+__all__ = ["DEFAULT_HEAD", "HEADS", "NO_CLASS", "Examples", "Fit", "Head", "HeldOut"]

@@ -1,0 +1,145 @@
+"""What every head takes, returns and must do."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+Array = Any
+"""An array of any library that follows the array API: NumPy, torch or ndonnx."""
+
+NO_CLASS = -1
+MOST_FOLDS = 64
+REFIT_BUDGET = 40_000  # examples, summed over the refits of one calibration
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Labelled vectors. Every class from 0 to `n_classes - 1` has at least one.
+
+    Attributes:
+        embeddings: (examples, dimensions) float32, finite, not normalised; the spaces lie side by side.
+        labels: (examples,) class numbers.
+        confirmed: (examples,) True where the user vouches for the label. Such an example is never flagged.
+        duplicate_group: (examples,) equal for copies of one image, which never vouch for each other. The model
+            merges the copies within a class beforehand, so a head meets only copies whose labels conflict.
+    """
+
+    embeddings: np.ndarray
+    labels: np.ndarray
+    confirmed: np.ndarray
+    duplicate_group: np.ndarray
+
+    @classmethod
+    def plain(cls, embeddings: np.ndarray, labels: np.ndarray) -> Examples:
+        """Examples of which none is confirmed and none is a copy."""
+        return cls(embeddings, labels, np.zeros(len(labels), bool), np.arange(len(labels)))
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @property
+    def n_classes(self) -> int:
+        return int(self.labels.max()) + 1
+
+    def subset(self, keep: np.ndarray) -> tuple[Examples, np.ndarray]:
+        """The chosen rows with their classes numbered afresh, and each new number's old one."""
+        classes, labels = np.unique(self.labels[keep], return_inverse=True)
+        return Examples(self.embeddings[keep], labels, self.confirmed[keep], self.duplicate_group[keep]), classes
+
+    def folds(self, count: int) -> np.ndarray:
+        """(examples,) fold numbers that spread each class evenly and keep copies together.
+
+        They follow from the vectors alone, and not from the order of the examples or of the classes.
+        """
+        direction = np.random.default_rng(0).standard_normal(self.embeddings.shape[1])
+        position = np.einsum("ed,d->e", self.embeddings, direction)
+        class_position = np.bincount(self.labels, position) / np.bincount(self.labels)
+        order = np.lexsort((position, class_position[self.labels]))
+        _, first, group = np.unique(self.duplicate_group[order], return_index=True, return_inverse=True)
+        folds = np.empty(len(self), np.int64)
+        folds[order] = np.argsort(np.argsort(first))[group] % count
+        return folds
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A head's solution.
+
+    Attributes:
+        state: The arrays that `Head.score` needs.
+        suspicion: (examples,) from 0 to 1, growing with doubt that the example shows its label.
+        believed: (examples,) the class that the example is taken to show, or `NO_CLASS`. It differs from the
+            label exactly where the example is flagged.
+        checked: (examples,) False where there were too few classmates to tell.
+    """
+
+    state: dict[str, np.ndarray]
+    suspicion: np.ndarray
+    believed: np.ndarray
+    checked: np.ndarray
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Unknown scores of trusted examples that the head had not seen, and how much each counts. May be empty."""
+
+    scores: np.ndarray
+    weights: np.ndarray
+
+
+class Head(ABC):
+    """`fit` does all the solving; `score` is plain tensor arithmetic that can be traced to ONNX.
+
+    Args:
+        spaces: The widths of the embedding spaces that lie side by side in a vector.
+        assets: Files that this head needs in order to fit again. The model file carries them.
+    """
+
+    name: ClassVar[str]
+    default_threshold: float
+    """The unknown threshold when no example can be held out."""
+
+    def __init__(self, spaces: tuple[int, ...], assets: Mapping[str, bytes] | None = None) -> None:
+        self.spaces = spaces
+        self.assets = dict(assets or {})
+
+    @abstractmethod
+    def fit(self, examples: Examples) -> Fit:
+        """Audit the examples and solve for the state."""
+
+    @abstractmethod
+    def score(self, state: Mapping[str, Array], queries: Array) -> tuple[Array, Array]:
+        """Class probabilities (queries, classes) and unknown scores (queries,) for (queries, dimensions).
+
+        No query affects another. The state's floating arrays have the queries' type, float32 or float64.
+        """
+
+    def held_out(self, examples: Examples, fit: Fit) -> HeldOut:
+        """Score each trusted example with a head fitted without it; large sets are held out in folds."""
+        trusted = fit.believed == examples.labels
+        folds = examples.folds(int(np.clip(REFIT_BUDGET // len(examples), 5, MOST_FOLDS)))
+        scores = []
+        for fold in np.unique(folds[trusted]):
+            rest = folds != fold
+            asked = ~rest & trusted & np.isin(examples.labels, examples.labels[rest & trusted])
+            if asked.any():
+                state = self.fit(examples.subset(rest)[0]).state
+                scores.extend(self.score(state, examples.embeddings[asked])[1])
+        return HeldOut(np.array(scores, np.float64), np.ones(len(scores)))
+
+    def graph(self, state: Mapping[str, np.ndarray]) -> bytes:
+        """`score` with this state, as an ONNX model of standard operators.
+
+        Input `embeddings`: (queries, dimensions) float32. Outputs: `probabilities` and `unknown_score`.
+        """
+        import ndonnx
+
+        queries = ndonnx.argument(shape=("queries", sum(self.spaces)), dtype=ndonnx.float32)
+        probabilities, unknown_score = self.score({k: ndonnx.asarray(v) for k, v in state.items()}, queries)
+        outputs = {"probabilities": probabilities, "unknown_score": unknown_score}
+        return ndonnx.build({"embeddings": queries}, outputs).SerializeToString()
