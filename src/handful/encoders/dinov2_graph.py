@@ -1,0 +1,96 @@
+"""DINOv2 (Oquab et al. 2023) as an ONNX graph, built from the official weights."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from onnx import TensorProto
+
+from handful.encoders.encoder import EncoderSpec
+from handful.encoders.graph_builder import GraphBuilder, embeddings_output, pixels_input
+
+PATCH = 14
+HEAD_WIDTH = 64
+MEAN = np.array([0.485, 0.456, 0.406])
+DEVIATION = np.array([0.229, 0.224, 0.225])
+
+
+def build_dinov2(weights: Mapping[str, np.ndarray], spec: EncoderSpec) -> bytes:
+    """The graph for `spec`: the CLS token, followed by the mean patch token if there are two spaces."""
+    network = _Network(weights)
+    graph = network.graph
+    depth = sum(name.endswith(".norm1.weight") for name in weights)
+    only_cls = len(spec.spaces) == 1
+    tokens = network.tokens(spec.size // PATCH)  # (batch, 1 + patches, width)
+    for layer in range(depth):
+        tokens = network.block(tokens, f"encoder.layer.{layer}", only_cls=only_cls and layer == depth - 1)
+    tokens = network.normalise(tokens, "layernorm")
+    spaces = [graph("Gather", tokens, 0, axis=1)]
+    if not only_cls:
+        spaces.append(graph("ReduceMean", graph("Slice", tokens, [1], [2**31], [1]), [1], keepdims=0))
+    graph.rename(graph("Concat", *spaces, axis=1), "embeddings")
+    return graph.model([pixels_input(spec.size)], [embeddings_output(sum(spec.spaces))]).SerializeToString()
+
+
+class _Network:
+    def __init__(self, weights: Mapping[str, np.ndarray]) -> None:
+        self.graph = GraphBuilder("dinov2/")
+        self.weights = {name: value.astype(np.float32, copy=False) for name, value in weights.items()}
+        self.width = self.weights["layernorm.weight"].shape[0]
+
+    def tokens(self, side: int) -> str:
+        graph, weights = self.graph, self.weights
+        pixels = graph("Cast", "pixels", to=TensorProto.FLOAT)
+        pixels = graph("Div", graph("Sub", pixels, 255 * MEAN), 255 * DEVIATION)
+        patches = graph("Transpose", graph("Reshape", pixels, [0, side, PATCH, side, PATCH * 3]), perm=[0, 1, 3, 2, 4])
+        patches = graph("Reshape", patches, [0, side * side, -1])  # (batch, patches, 14 * 14 * 3)
+        kernel = weights["embeddings.patch_embeddings.projection.weight"].transpose(2, 3, 1, 0).reshape(-1, self.width)
+        patches = graph("Pad", graph("MatMul", patches, kernel), [0, 1, 0, 0, 0, 0])  # a row of zeros for CLS
+
+        positions = weights["embeddings.position_embeddings"][0]
+        trained_side = round((len(positions) - 1) ** 0.5)
+        stretch = _cubic_weights(trained_side, side)
+        grid = positions[1:].reshape(trained_side, trained_side, -1)
+        grid = np.einsum("yi,xj,ijd->yxd", stretch, stretch, grid, optimize=True).reshape(side * side, -1)
+        first = positions[:1] + weights["embeddings.cls_token"][0]
+        offsets = np.concatenate([first, grid + weights["embeddings.patch_embeddings.projection.bias"]])
+        return graph("Add", patches, offsets)
+
+    def normalise(self, tokens: str, name: str) -> str:
+        scale, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
+        return self.graph("LayerNormalization", tokens, scale, bias, epsilon=1e-6)
+
+    def linear(self, tokens: str, name: str, gain: np.ndarray | float = 1.0) -> str:
+        matrix, bias = self.weights[f"{name}.weight"].T * gain, self.weights[f"{name}.bias"] * gain
+        return self.graph("Add", self.graph("MatMul", tokens, matrix), bias)
+
+    def block(self, tokens: str, name: str, only_cls: bool) -> str:
+        """One transformer block. With `only_cls` the patches are attended to but not updated, and are dropped."""
+        graph = self.graph
+        normalised = asking = self.normalise(tokens, f"{name}.norm1")
+        if only_cls:
+            tokens, asking = (graph("Slice", value, [0], [1], [1]) for value in (tokens, normalised))
+
+        def heads(source: str, role: str, order: list[int], gain: float = 1.0) -> str:
+            projected = self.linear(source, f"{name}.attention.attention.{role}", gain)
+            return graph("Transpose", graph("Reshape", projected, [0, 0, -1, HEAD_WIDTH]), perm=order)
+
+        queries = heads(asking, "query", [0, 2, 1, 3], HEAD_WIDTH**-0.5)  # (batch, heads, tokens, 64)
+        attention = graph("Softmax", graph("MatMul", queries, heads(normalised, "key", [0, 2, 3, 1])), axis=-1)
+        mixed = graph("MatMul", attention, heads(normalised, "value", [0, 2, 1, 3]))
+        mixed = graph("Reshape", graph("Transpose", mixed, perm=[0, 2, 1, 3]), [0, 0, self.width])
+        gain = self.weights[f"{name}.layer_scale1.lambda1"]
+        tokens = graph("Add", tokens, self.linear(mixed, f"{name}.attention.output.dense", gain))
+
+        hidden = graph("Gelu", self.linear(self.normalise(tokens, f"{name}.norm2"), f"{name}.mlp.fc1"))
+        return graph("Add", tokens, self.linear(hidden, f"{name}.mlp.fc2", self.weights[f"{name}.layer_scale2.lambda1"]))
+
+
+def _cubic_weights(old: int, new: int) -> np.ndarray:
+    """(new, old) weights of cubic convolution (Keys 1981) with a = -0.75 and repeated edges, as in training."""
+    centres = (np.arange(new) + 0.5) * old / new - 0.5
+    taps = np.floor(centres)[:, None] + np.arange(-1, 3)
+    gap = np.abs(centres[:, None] - taps)
+    kernel = np.where(gap <= 1, 1.25 * gap**3 - 2.25 * gap**2 + 1, -0.75 * (gap**3 - 5 * gap**2 + 8 * gap - 4))
+    weights = np.zeros((new, old))
+    np.add.at(weights, (np.arange(new)[:, None], taps.clip(0, old - 1).astype(int)), kernel)
+    return weights

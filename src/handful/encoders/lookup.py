@@ -1,0 +1,49 @@
+"""From what a user or a model file calls an encoder to the encoder."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from handful.encoders import dinov2
+from handful.encoders.encoder import Encoder, EncoderSpec
+from handful.errors import EncoderError
+from handful.registry import Registry
+
+ENCODERS: Registry[Callable[..., Encoder]] = Registry(
+    "encoder",
+    "handful.encoders",
+    {"dinov2-small": "handful.encoders.dinov2:SMALL", "dinov2-base": "handful.encoders.dinov2:BASE"},
+)
+DEFAULT_ENCODER = "dinov2-small"
+
+
+def open_encoder(choice: str | os.PathLike[str] = DEFAULT_ENCODER, **options: Any) -> Encoder:
+    """The encoder for a registered name, a folder of official DINOv2 weights, or an ONNX file.
+
+    Every encoder takes the options `crop` and `speed`; DINOv2 also takes `size` and `patch_mean`.
+    """
+    path = Path(choice)
+    if (path / dinov2.WEIGHTS_FILE).is_file() or (path.is_dir() and choice not in ENCODERS):
+        return dinov2.release_in(path)(weights=path.resolve() / dinov2.WEIGHTS_FILE, **options)
+    if choice in ENCODERS:
+        return ENCODERS.get(str(choice))(**options)
+    if path.is_file():
+        from handful.encoders.onnx_file import onnx_encoder
+
+        return onnx_encoder(path, **options)
+    raise EncoderError(
+        f"There is no encoder {str(choice)!r}: give {', '.join(ENCODERS.names())}, a folder of weights or an ONNX file."
+    )
+
+
+def restore_encoder(spec: EncoderSpec, graph: bytes | None, location: str | os.PathLike[str] | None = None) -> Encoder:
+    """The encoder that a model was built with: its own graph, or the named one, optionally from a folder."""
+    if graph is not None:
+        return Encoder.carrying(spec, graph)
+    if location is None and spec.name not in ENCODERS:
+        raise EncoderError(f"This model needs the encoder {spec.name!r}: install the package that provides it.")
+    encoder = open_encoder(location or spec.name, crop=spec.crop, speed=spec.speed)
+    if encoder.spec.fingerprint != spec.fingerprint:
+        raise EncoderError(f"This model was built with other weights ({spec.name}) than those in {location or spec.name}.")
+    return encoder
