@@ -1,0 +1,102 @@
+"""Decode one image to what a person sees in a good viewer."""
+
+import io
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO
+
+import numpy as np
+from PIL import ExifTags, Image
+
+from handful.errors import UnreadableImageError
+from handful.images.colour import to_srgb
+from handful.images.formats import MAX_PIXELS, check_size
+from handful.images.levels import from_array
+from handful.images.reading import open_file
+from handful.images.samples import load_pixels, with_samples
+
+ImageInput = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
+
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+# A caller's PIL image may not be loaded yet, and may be given to several threads at once.
+_loading = threading.Lock()
+
+
+def decode(image: ImageInput, at_least: int | None = None) -> Image.Image:
+    """Return upright 8-bit sRGB pixels, as a new image of mode RGB without metadata. Safe to call from threads.
+
+    Args:
+        image: A path, a file's content, a PIL image, or an array of shape (height, width[, channels]).
+        at_least: Lets a JPEG be decoded smaller, which is faster, while both sides keep this many pixels.
+
+    Raises:
+        UnreadableImageError: With a short cause that holds no path.
+    """
+    if isinstance(image, str | os.PathLike):
+        with open_file(image) as stream:
+            return _decode_file(stream, at_least)
+    if isinstance(image, bytes):
+        return _decode_file(io.BytesIO(image), at_least)
+    if isinstance(image, np.ndarray):
+        return _as_seen(from_array(image))
+    if not isinstance(image, Image.Image):
+        raise UnreadableImageError(
+            f"{type(image).__name__} is not an image: use a path, bytes, a PIL image or an array"
+        )
+    check_size(*image.size)
+    with _plain_causes("the PIL image is closed, cut off or damaged"):
+        with _loading:
+            image.load()
+            copy = image.copy()
+            copy.getexif()[ExifTags.Base.Orientation] = _orientation(image)
+        return _as_seen(copy)
+
+
+def _decode_file(stream: BinaryIO, at_least: int | None) -> Image.Image:
+    with _plain_causes("the image is cut off or damaged"):
+        return _as_seen(load_pixels(stream, at_least))
+
+
+@contextmanager
+def _plain_causes(otherwise: str) -> Iterator[None]:
+    try:
+        yield
+    except UnreadableImageError:
+        raise
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
+        limit = min(MAX_PIXELS, Image.MAX_IMAGE_PIXELS or MAX_PIXELS)
+        raise UnreadableImageError(f"the image is over the limit of {limit / 10**6:g} megapixels") from error
+    except MemoryError as error:
+        raise UnreadableImageError("not enough memory to decode the image") from error
+    except Exception as error:  # decoders raise nearly every built-in type on damaged data
+        raise UnreadableImageError(otherwise) from error
+
+
+def _as_seen(image: Image.Image) -> Image.Image:
+    turn = _UPRIGHT.get(_orientation(image))
+    if image.mode.startswith(("I", "F")):
+        image = with_samples(image, np.asarray(image))
+    image = to_srgb(image)
+    # Either way a plain image, which holds on to neither the file nor its cached EXIF.
+    image = image.copy() if turn is None else image.transpose(turn)
+    image.info = {}
+    return image
+
+
+def _orientation(image: Image.Image) -> int:
+    """The EXIF orientation. `ImageOps.exif_transpose` also rewrites the other tags, and fails on faulty ones."""
+    try:
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # a viewer shows the pixels whatever the state of the metadata
+        return 1

@@ -1,0 +1,71 @@
+"""Turn an array of any depth into 8-bit pixels, neither clipped to white nor crushed to black."""
+
+import numpy as np
+from PIL import Image
+
+from handful.errors import UnreadableImageError
+from handful.images.formats import check_size
+
+_WHITES = [2**bits - 1 for bits in (8, 10, 12, 14, 16, 24, 31, 32)]
+_DIMMEST_PEAK = 1 / 8  # of white; a dimmer image is stretched
+_STUCK_SHARE = 0.001
+_NO_DATA = 1e30  # floats this large mark missing pixels
+_BAND_VALUES = 1 << 20
+
+
+def from_array(values: np.ndarray) -> Image.Image:
+    """Make an image of mode L, LA, RGB or RGBA from values of shape (height, width) or (height, width, 1 to 4)."""
+    if values.ndim == 2:
+        values = values[..., None]
+    if values.ndim != 3 or not 1 <= values.shape[2] <= 4:
+        raise UnreadableImageError(
+            f"an array of shape {values.shape} is not an image: use (height, width) or (height, width, channels)"
+        )
+    if values.dtype.kind not in "buif":
+        raise UnreadableImageError(f"an array of {values.dtype} is not an image: use numbers")
+    check_size(values.shape[1], values.shape[0])
+    if values.dtype != np.uint8:
+        colours = 1 if values.shape[2] < 3 else 3
+        # Alpha has a range of its own: 12-bit colour may come with 16-bit alpha.
+        parts = [part for part in (values[..., :colours], values[..., colours:]) if part.size]
+        values = np.concatenate([_to_eight_bits(part) for part in parts], axis=2)
+    return Image.fromarray(np.ascontiguousarray(values[..., 0] if values.shape[2] == 1 else values))
+
+
+def _to_eight_bits(values: np.ndarray) -> np.ndarray:
+    black, white = _display_range(values)
+    scale = 255 / (white - black) if white > black else 0.0
+    pixels = np.empty(values.shape, np.uint8)
+    rows = max(1, _BAND_VALUES // values[0].size)  # in bands: a float copy of a large image takes gigabytes
+    for top in range(0, len(values), rows):
+        band = np.nan_to_num(values[top : top + rows].astype(np.float64), nan=black).clip(black, white)
+        pixels[top : top + rows] = np.rint((band - black) * scale)
+    return pixels
+
+
+def _display_range(values: np.ndarray) -> tuple[float, float]:
+    """The values to show as black and as white.
+
+    A file's type says little, since cameras keep 10 or 12 bits in 16. White is the top of the smallest usual range
+    that holds the data. Unlike stretching every image, that keeps a darker image darker.
+    """
+    measured = _measured(values)
+    low, peak = float(measured.min()), float(measured.max())
+    if values.dtype.kind == "u" and values.itemsize == 2 and not (values % 257).any():
+        return 0, 65535  # widened from 8 bits, so dark only where it is meant to be
+    whites = [1, *_WHITES] if values.dtype.kind == "f" else _WHITES
+    white = next((white for white in whites if white >= peak), peak)
+    return min(low, 0), white if peak >= white * _DIMMEST_PEAK else peak
+
+
+def _measured(values: np.ndarray) -> np.ndarray:
+    """The values without those that would spoil the range: gaps in float data and a sensor's few stuck pixels."""
+    if values.dtype.kind == "b":
+        return values
+    if values.dtype.kind == "f":
+        usable = np.abs(values) < min(_NO_DATA, float(np.finfo(values.dtype).max))
+        if not usable.any():
+            raise UnreadableImageError("every pixel is NaN or infinite")
+        return values if usable.all() else values[usable]
+    stuck = values == np.iinfo(values.dtype).max
+    return values[~stuck] if 0 < np.count_nonzero(stuck) <= _STUCK_SHARE * values.size else values

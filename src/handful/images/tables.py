@@ -1,0 +1,109 @@
+"""Read a table of paths and labels, as people and spreadsheets save it."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path, PureWindowsPath
+
+from handful.errors import InputError
+from handful.images.columns import Columns, find_columns, header_key, is_header
+from handful.images.formats import identify
+from handful.images.reading import open_file
+from handful.images.sheets import original_text, text_rows, to_text, workbook_sheets
+from handful.images.source import Example, Source, collect, listing
+
+MAX_TABLE_BYTES = 100_000_000
+
+
+def read_table(table: Path, encoding: str | None, limited: bool) -> Source:
+    """List a table's examples in row order. Its paths are relative to its own folder."""
+    notes: list[str] = []
+    try:
+        content = _read(table)
+        is_workbook = content.startswith(b"PK\x03\x04")
+        columns = _workbook_columns(content, notes) if is_workbook else _text_columns(content, encoding, notes)
+        if not columns.headers:
+            notes.append(f"The table has no header: column {columns.path + 1} was taken as paths, the other as labels.")
+        source = collect(table.parent, _examples(table.parent, columns, is_workbook), notes, limited)
+        if not source.paths:
+            raise InputError(f"it has no rows below the headers {listing(columns.headers, 12)}.")
+        if not any(map(os.path.lexists, source.paths)):
+            raise InputError(
+                f"none of its files exists; the first would be {str(source.paths[0])!r}. "
+                "Paths are relative to the table's folder."
+            )
+    except InputError as error:
+        raise InputError(f"Cannot take examples from {table}: {str(error).removesuffix('.')}.") from error
+    return source
+
+
+def _read(table: Path) -> bytes:
+    if not os.path.lexists(table):
+        raise InputError("there is no such folder or table.")
+    with open_file(table) as stream:
+        if identify(stream):
+            raise InputError("it is one image. Give a folder of class folders, or a table of paths and labels.")
+        content = stream.read(MAX_TABLE_BYTES + 1)
+    if len(content) > MAX_TABLE_BYTES:
+        raise InputError(f"it is over the limit of {MAX_TABLE_BYTES // 10**6} MB for a table.")
+    if content.startswith(b"\xd0\xcf\x11\xe0"):
+        raise InputError("it is an old or password-protected Excel file. Save it as plain xlsx or CSV.")
+    return content
+
+
+def _workbook_columns(content: bytes, notes: list[str]) -> Columns:
+    sheets = workbook_sheets(content)
+    found = find_columns(list(sheets.values()), notes)
+    if len(found) > 1:
+        titles = [title for position, title in enumerate(sheets) if position in found]
+        raise InputError(f"the sheets {listing(titles)} all list examples. Hide or remove all but one.")
+    return next(iter(found.values()))
+
+
+def _text_columns(content: bytes, encoding: str | None, notes: list[str]) -> Columns:
+    """The delimiter is the one that gives a header. Sniffing the rows takes apostrophes and backslashes for syntax."""
+    text = to_text(content, encoding, notes)
+    found = find_columns([text_rows(text, delimiter, is_header) for delimiter in "\t;,"], notes)
+    return next(iter(found.values()))
+
+
+def _examples(root: Path, columns: Columns, is_workbook: bool) -> Iterator[Example]:
+    headers = f" The headers are {listing(columns.headers, 12)}." if columns.headers else ""
+    keys = [header_key(cell) for cell in columns.headers]
+    is_audit = {"verdict", "suspicion"} <= set(keys)
+    width = len(keys) or 2
+    for number, cells in columns.rows:
+        if not any(map(str.strip, cells)) or [header_key(cell) for cell in cells] == keys:
+            continue
+        if not is_workbook and any(map(str.strip, cells[width:])):
+            raise InputError(
+                f"row {number} has more than {width} cells: {listing(cells, 12)}. "
+                f"Put a name that holds the delimiter in quotation marks.{headers}"
+            )
+        cells = cells + [""] * width
+        written, label = cells[columns.path], cells[columns.label]
+        # Spaces around a label are a slip, unless Handful wrote them or the class folder has them too.
+        if not is_audit and original_text(label) not in written.replace("\\", "/").split("/")[:-1]:
+            label = label.strip()
+        if not written.strip() or not label:
+            raise InputError(
+                f"row {number} ({listing([cell for cell in cells if cell], 12)}) has no "
+                f"{'label' if written.strip() else 'path'}. Fill it in or remove the row.{headers}"
+            )
+        path = _locate(root, written)
+        yield Example(path, _relative_name(root, path), original_text(label))
+
+
+def _locate(root: Path, cell: str) -> Path:
+    """The file that a cell names: to the letter if that exists, else without Windows' slashes and stray spaces."""
+    exact = root / original_text(cell)
+    tidy = root / original_text(cell.strip()).strip('"').replace("\\", "/")
+    return exact if exact == tidy or os.path.lexists(exact) else tidy
+
+
+def _relative_name(root: Path, path: Path) -> str:
+    try:
+        name = Path(os.path.relpath(path, root)).as_posix()
+    except ValueError:  # on another drive
+        return path.name
+    # Elsewhere than on Windows, "C:/photos/1.jpg" passes for a relative path.
+    return path.name if PureWindowsPath(name).is_absolute() and not os.path.lexists(path) else name
