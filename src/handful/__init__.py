@@ -1,1 +1,40 @@
 """An image classifier from a handful of imperfect examples: it audits them and can say unknown."""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from handful.errors import HandfulError
+    from handful.model.audit import Audit
+    from handful.model.editing import Changes
+    from handful.model.embedding_classifier import EmbeddingClassifier
+    from handful.model.image_classifier import ImageClassifier
+    from handful.model.loading import load
+    from handful.model.model import Prediction
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime reads this when it loads, whoever imports it
+
+__version__ = "0.1.0"
+__all__ = ["Audit", "Changes", "EmbeddingClassifier", "HandfulError", "ImageClassifier", "Prediction", "load"]
+
+_HOMES = {
+    "Audit": "handful.model.audit",
+    "Changes": "handful.model.editing",
+    "EmbeddingClassifier": "handful.model.embedding_classifier",
+    "HandfulError": "handful.errors",
+    "ImageClassifier": "handful.model.image_classifier",
+    "Prediction": "handful.model.model",
+    "load": "handful.model.loading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use: scikit-learn alone takes longer than `handful --help` may."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'handful' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -11,7 +11,6 @@ def available_cores() -> int:
 
 def open_session(graph: bytes | Path, threads: int = 1) -> Any:
     """An `onnxruntime.InferenceSession` on the CPU. Several threads may call its `run` at once."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read when the library loads
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()

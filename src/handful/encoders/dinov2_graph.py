@@ -82,7 +82,9 @@ class _Network:
         tokens = graph("Add", tokens, self.linear(mixed, f"{name}.attention.output.dense", gain))
 
         hidden = graph("Gelu", self.linear(self.normalise(tokens, f"{name}.norm2"), f"{name}.mlp.fc1"))
-        return graph("Add", tokens, self.linear(hidden, f"{name}.mlp.fc2", self.weights[f"{name}.layer_scale2.lambda1"]))
+        return graph(
+            "Add", tokens, self.linear(hidden, f"{name}.mlp.fc2", self.weights[f"{name}.layer_scale2.lambda1"])
+        )
 
 
 def _cubic_weights(old: int, new: int) -> np.ndarray:

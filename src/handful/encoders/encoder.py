@@ -13,11 +13,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from handful.errors import EncoderError, InputError
 from handful.files import write_whole
 from handful.runtime import open_session
+
+SPEEDS = ("exact", "balanced", "fast")
+DEFAULT_SPEED = "exact"
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,10 @@ class EncoderSpec:
     spaces: tuple[int, ...]
     crop: bool = False
     speed: str = "exact"
+
+    def __post_init__(self) -> None:
+        if self.speed not in SPEEDS:
+            raise InputError(f"There is no speed {self.speed!r}: choose from {', '.join(SPEEDS)}.")
 
     @property
     def fingerprint(self) -> str:
@@ -78,12 +85,18 @@ class Encoder:
     def found_by_name(self) -> bool:
         return self._kept_at is not None
 
+    @property
+    def decode_at_least(self) -> int | None:
+        """How small a JPEG may be decoded; None for full size."""
+        return None if self.spec.speed == "exact" else 2 * self.spec.size
+
     def prepare(self, image: Image.Image) -> np.ndarray:
         """An RGB image as uint8 (size, size, 3)."""
-        square = (self.spec.size, self.spec.size)
         if self.spec.crop:
-            return np.asarray(ImageOps.fit(image, square, Image.Resampling.BICUBIC))
-        return np.asarray(image.resize(square, Image.Resampling.BICUBIC))
+            side = min(image.size)
+            left, top = ((length - side) // 2 for length in image.size)
+            image = image.crop((left, top, left + side, top + side))
+        return np.asarray(image.resize((self.spec.size, self.spec.size), Image.Resampling.BICUBIC))
 
     def embed(self, pixels: np.ndarray) -> np.ndarray:
         """uint8 (images, size, size, 3) to float32 (images, dimensions), on the calling thread.

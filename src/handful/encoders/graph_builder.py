@@ -24,7 +24,9 @@ class GraphBuilder:
             return value
         array = np.asarray(value)
         name = f"{self._prefix}c{len(self.constants)}"
-        self.constants.append(numpy_helper.from_array(array.astype(np.float32) if array.dtype == float else array, name))
+        self.constants.append(
+            numpy_helper.from_array(array.astype(np.float32) if array.dtype == float else array, name)
+        )
         return name
 
     def several(self, count: int, operator: str, *inputs: Any, **attributes: Any) -> list[str]:

@@ -45,5 +45,7 @@ def restore_encoder(spec: EncoderSpec, graph: bytes | None, location: str | os.P
         raise EncoderError(f"This model needs the encoder {spec.name!r}: install the package that provides it.")
     encoder = open_encoder(location or spec.name, crop=spec.crop, speed=spec.speed)
     if encoder.spec.fingerprint != spec.fingerprint:
-        raise EncoderError(f"This model was built with other weights ({spec.name}) than those in {location or spec.name}.")
+        raise EncoderError(
+            f"This model was built with other weights ({spec.name}) than those in {location or spec.name}."
+        )
     return encoder

@@ -1,0 +1,1 @@
+"""Large jobs: streaming, sorting, resuming, Ray."""

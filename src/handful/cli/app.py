@@ -1,0 +1,68 @@
+"""Joins the commands, and turns errors into a sentence and an exit status."""
+
+import io
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from handful import __version__
+from handful.cli import add, audit, demo, evaluate, export, fit, info, predict, remove
+from handful.cli.output import printable
+from handful.errors import HandfulError
+
+app = typer.Typer(
+    name="handful",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+app.command()(demo.demo)
+app.command()(fit.fit)
+app.command()(audit.audit)
+app.command()(predict.predict)
+app.command()(evaluate.evaluate)
+app.command()(info.info)
+app.command()(add.add)
+app.command()(remove.remove)
+app.command()(export.export)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        typer.echo(f"handful {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+    debug: Annotated[bool, typer.Option("--debug", help="Show a traceback on errors. May stand anywhere.")] = False,
+) -> None:
+    """Build an image classifier from a handful of examples, find the bad ones, and say "unknown"."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exit with 0 when the job ran, 1 when it could not, and 2 for a wrong call."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    for stream in (sys.stdin, sys.stdout):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="surrogateescape")
+    try:
+        app([argument for argument in arguments if argument != "--debug"], prog_name="handful")
+    except Exception as error:
+        if "--debug" in arguments:
+            raise
+        typer.echo(f"Error: {printable(_explain(error))}", err=True)
+        sys.exit(1)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, HandfulError):
+        return " ".join(str(error).splitlines())
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}: {os.fsdecode(error.filename)}" if error.filename else error.strerror
+    return f"{type(error).__name__}: {error}. This is a fault in Handful: run it again with --debug and report that."

@@ -1,0 +1,67 @@
+import tempfile
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from handful.cli import options
+from handful.cli.fitting import Choices, fit_source, tell_findings
+from handful.cli.output import say, write_rows
+from handful.errors import InputError
+
+
+def demo(
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="DIR", help="Keep the images, the model and a report here.")
+    ] = None,
+    encoder: options.EncoderChoice = None,
+) -> None:
+    """Run the whole job on drawn images with planted errors."""
+    if output is None:
+        with tempfile.TemporaryDirectory() as folder:
+            _run(Path(folder), Choices(encoder))
+        say("To keep the images, the model and a report with pictures: handful demo -o handful-demo")
+        return
+    if any((output / name).exists() for name in ("examples", "new", "demo.handful", "report.html")):
+        raise InputError(f"{output} already holds files that the demo would write: give a new folder.")
+    _run(output, Choices(encoder))
+    say(f"Open {output / 'report.html'}. The images and demo.handful lie beside it.")
+
+
+def _run(root: Path, choices: Choices) -> None:
+    from handful.model.model_file import load_model, save_model
+    from handful.report.demo_images import KNOWN, PLANTED, write_demo
+    from handful.report.findings import reason
+    from handful.report.page import write_audit_page
+
+    choices.open()[0].start()  # so that a failed download leaves no half demo behind
+    drawn = write_demo(root)
+    say(f"The demo draws its own pictures of small hardware, and plants {len(PLANTED)} bad examples among them.")
+    say()
+    say("1. What handful fit says")
+    model, paths = fit_source(root / "examples", choices)
+    save_model(model, root / "demo.handful")
+    write_audit_page(root / "report.html", "The demo's examples", model, paths, tell_findings(model))
+
+    say()
+    say("2. What was planted, and what was found")
+    shows, audit, rows = {image.path: image.shows for image in drawn}, model.audit, []
+    planted = [shows[path] != label for path, label in zip(paths, audit.label, strict=True)]
+    for index, path in enumerate(paths):
+        if planted[index] or audit.suspect[index]:
+            what = f"a {shows[path]}" + ("" if shows[path] in KNOWN else " (junk)") if planted[index] else "nothing"
+            found = f"{audit.verdict[index]}: {reason(model, index)}"
+            rows.append({"example": audit.path[index], "planted": what, "found": found})
+    write_rows(("example", "planted", "found"), rows)
+    caught = int((audit.suspect & planted).sum())
+    say(f"Found {caught} of {sum(planted)}; good examples flagged: {audit.suspect.sum() - caught}.")
+
+    say()
+    say("3. New images, two kinds of which the model has never seen")
+    answers: dict[str, list[str]] = {}
+    new = [image for image in drawn if image.label is None]
+    saved = load_model(root / "demo.handful", choices.encoder)
+    for image, answer in zip(new, saved.classify(image.path for image in new), strict=True):
+        answers.setdefault(image.shows, []).append(answer.label or answer.status)
+    write_rows(("shows", "answers"), ({"shows": kind, "answers": ", ".join(said)} for kind, said in answers.items()))
+    say()

@@ -1,0 +1,130 @@
+"""Results go to standard output or a file; progress and notes go to standard error."""
+
+from __future__ import annotations
+
+import re
+import sys
+import time
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Any, TextIO
+
+import typer
+
+from handful.cli.options import Format
+from handful.errors import InputError
+from handful.files import replacing
+from handful.progress import Progress
+
+TABLE_PAGE = 200  # rows that are measured together
+LOG_EVERY = 15  # seconds between progress lines, where there is no terminal
+CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Users' text with what a terminal would obey, such as escape codes, spelled out."""
+    return CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def say(line: str = "") -> None:
+    """A line of the result."""
+    typer.echo(printable(line))
+
+
+def note(line: str) -> None:
+    typer.echo(printable(line), err=True)
+
+
+def check_targets(targets: Iterable[Path | None], inputs: Iterable[Path | None] = ()) -> None:
+    """Before any work is done, refuse to write over a folder, an input or another of the outputs."""
+    taken = {path.resolve() for path in inputs if path}
+    for target in filter(None, targets):
+        if target.is_dir():
+            raise InputError(f"{target} is a folder: give the name of a file to write.")
+        if target.resolve() in taken:
+            raise InputError(f"{target} is already used by this command: give another file to write.")
+        taken.add(target.resolve())
+
+
+def chosen_format(format: Format | None, output: Path | None) -> Format:
+    ending = output.suffix.lower().removeprefix(".") if output else "table"
+    return format or (Format(ending) if ending in list(Format) else Format.TABLE if ending == "txt" else Format.CSV)
+
+
+def write_rows(
+    columns: Sequence[str], rows: Iterable[Mapping[str, Any]], format: Format | None = None, output: Path | None = None
+) -> None:
+    """List rows as they come, in constant memory. A file appears only when it is whole."""
+    from handful.report.listing import write_csv, write_json, write_json_lines
+
+    writers = {
+        Format.TABLE: _write_table,
+        Format.CSV: write_csv,
+        Format.JSON: write_json,
+        Format.JSONL: write_json_lines,
+    }
+    write: Any = writers[chosen_format(format, output)]
+    if output is None:
+        write(sys.stdout, columns, rows)
+        return
+    with (
+        replacing(output) as partial,
+        partial.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file,
+    ):
+        write(file, columns, rows)
+
+
+def _write_table(stream: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+    """Aligned columns that never cut a path short."""
+    from rich.cells import cell_len
+
+    def cell(value: Any) -> str:
+        return "" if value is None else f"{value:.3f}" if isinstance(value, float) else printable(str(value))
+
+    remaining, widths = iter(rows), [0] * len(columns)
+    page = [list(columns)]
+    while page := page + [[cell(row[name]) for name in columns] for row in islice(remaining, TABLE_PAGE)]:
+        widths = [
+            max(width, *map(cell_len, cells)) for width, cells in zip(widths, zip(*page, strict=True), strict=True)
+        ]
+        for cells in page:
+            padded = (text + " " * (width - cell_len(text)) for text, width in zip(cells, widths, strict=True))
+            stream.write("  ".join(padded).rstrip() + "\n")
+        page = []
+
+
+@contextmanager
+def progress_bars(hidden: bool = False) -> Iterator[Progress]:
+    """Bars on a terminal; elsewhere a line now and then."""
+    if hidden or not sys.stderr.isatty():
+        yield _progress_lines()
+        return
+    from rich import progress as bars
+    from rich.console import Console
+
+    columns = bars.TextColumn("{task.description}"), bars.BarColumn(), bars.MofNCompleteColumn()
+    with bars.Progress(
+        *columns, bars.TimeRemainingColumn(), console=Console(stderr=True), transient=True, redirect_stdout=False
+    ) as display:
+        tasks: dict[str, bars.TaskID] = {}
+
+        def show(task: str, done: int, total: int | None) -> None:
+            if task not in tasks:
+                tasks[task] = display.add_task(task, total=total)
+            display.update(tasks[task], completed=done)
+
+        yield show
+
+
+def _progress_lines() -> Progress:
+    last = time.monotonic()
+
+    def show(task: str, done: int, total: int | None) -> None:
+        nonlocal last
+        if time.monotonic() - last > LOG_EVERY:
+            last = time.monotonic()
+            note(f"{task}: {done:,}" + (f" of {total:,}" if total else ""))
+
+    return show

@@ -1,0 +1,49 @@
+"""An audit that compares each example with class centroids that leave it, and its copies, out."""
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.special import expit
+
+from handful.heads.base import NO_CLASS, Examples, Fit
+
+FEWEST_TO_CHECK = 3  # of two that disagree, neither is the odd one out
+WRONG_MARGIN = 0.5  # how much nearer another class must be, in spreads
+STRAY_MARGIN = 2.5  # how far under the usual similarity an outlier lies, in spreads
+LEAST_SPREAD = 0.02
+
+
+def class_sums(vectors: np.ndarray, labels: np.ndarray, weights: np.ndarray, n_classes: int) -> np.ndarray:
+    """(classes, dimensions) weighted sums of (examples, dimensions)."""
+    return csr_array((weights, (labels, np.arange(len(labels)))), shape=(n_classes, len(labels))) @ vectors
+
+
+def cosines_left_out(units: np.ndarray, examples: Examples, weights: np.ndarray) -> np.ndarray:
+    """(examples, classes) cosines to weighted centroids without the example's group; 0 if nothing is left."""
+    sums = class_sums(units, examples.labels, weights, examples.n_classes)
+    _, group = np.unique(examples.duplicate_group, return_inverse=True)
+    own = csr_array((weights, (group, examples.labels)), shape=(len(examples), examples.n_classes)).toarray()[group]
+    dots, lengths = units @ sums.T, (units**2).sum(1, keepdims=True)
+    squares = (sums**2).sum(1) - 2 * own * dots + own**2 * lengths
+    left = np.bincount(examples.labels, weights) - own > 1e-6
+    return np.where(left, (dots - own * lengths) / np.sqrt(np.maximum(squares, 1e-12)), 0).clip(-1, 1)
+
+
+def audited(state: dict[str, np.ndarray], units: np.ndarray, examples: Examples, weights: np.ndarray) -> Fit:
+    """Flag examples that are clearly nearer another class, or far from every class."""
+    rows, labels = np.arange(len(examples)), examples.labels
+    cosines = cosines_left_out(units, examples, weights)
+    own = cosines[rows, labels]
+    cosines[rows, labels] = -1
+    rival, other = cosines.argmax(1), cosines.max(1)
+    checked = np.bincount(labels)[labels] >= FEWEST_TO_CHECK
+    if not checked.any():
+        return Fit(state, np.zeros(len(rows)), labels, checked)
+
+    best = np.maximum(own, other)
+    usual = np.median(best[checked])
+    spread = max(1.4826 * np.median(np.abs(best[checked] - usual)), LEAST_SPREAD)
+    wrong = (other - own) / spread - WRONG_MARGIN
+    stray = (usual - best) / spread - STRAY_MARGIN
+    suspicion = np.where(checked & ~examples.confirmed, expit(2 * np.maximum(wrong, stray)), 0)
+    believed = np.where(suspicion > 0.5, np.where(stray > 0, NO_CLASS, rival), labels)
+    return Fit(state, suspicion, believed, checked)

@@ -1,0 +1,31 @@
+"""The unknown threshold that a false-reject rate asks for."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from handful.heads.base import HeldOut
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """A query whose unknown score is above `value` is unknown.
+
+    Attributes:
+        rate: The share of good images that this is expected to reject, or None if it is uncalibrated. It is above
+            the rate that was asked for when there are too few examples to support that.
+    """
+
+    value: float
+    rate: float | None
+
+
+def threshold_for(held_out: HeldOut, false_reject_rate: float, default: float) -> Threshold:
+    """The conformal quantile: the held-out score at weighted rank (1 - rate) * (total + 1), at most the highest."""
+    total = float(held_out.weights.sum())
+    if total <= 0:
+        return Threshold(default, None)
+    order = np.argsort(held_out.scores)
+    ranks = np.cumsum(held_out.weights[order])
+    index = min(int(np.searchsorted(ranks, (1 - false_reject_rate) * (total + 1) - 1e-9)), len(order) - 1)
+    return Threshold(float(held_out.scores[order[index]]), max(false_reject_rate, 1 / (total + 1)))

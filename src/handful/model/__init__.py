@@ -1,0 +1,1 @@
+"""The two estimators, their results, the model file and export."""

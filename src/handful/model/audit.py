@@ -1,0 +1,98 @@
+"""The verdict on every example."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+if TYPE_CHECKING:
+    from handful.heads import Fit
+    from handful.model.copies import Merged
+    from handful.model.examples import ExampleSet
+
+COLUMNS = ("path", "label", "verdict", "suggested_label", "suspicion")
+SHOWN = 30
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Audit:
+    """Arrays in the order of the examples. It prints as a table, the most suspect first.
+
+    Attributes:
+        path: The example's name, or "" if it was given in memory.
+        label: The label that it was given.
+        verdict: "ok", "mislabelled", "outlier", "duplicate", "unchecked" or "unreadable".
+        suggested_label: Where the verdict is "mislabelled", the class that it seems to show; otherwise None.
+        suspicion: From 0 to 1, growing with doubt that it shows its label. 1 if it is unreadable.
+        copy_of: The index of an example that it is a copy of, or -1. One with another label, if there is one.
+    """
+
+    path: np.ndarray
+    label: np.ndarray
+    verdict: np.ndarray
+    suggested_label: np.ndarray
+    suspicion: np.ndarray
+    copy_of: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.verdict)
+
+    @property
+    def suspect(self) -> np.ndarray:
+        """True where the verdict is "mislabelled" or "outlier"."""
+        return np.isin(self.verdict, ["mislabelled", "outlier"])
+
+    @property
+    def conflict(self) -> np.ndarray:
+        """True where a copy of the example has another label."""
+        return (self.copy_of >= 0) & (self.label[self.copy_of] != self.label)
+
+    def rows(self) -> list[dict[str, Any]]:
+        """One dictionary an example, with the columns of `handful audit`."""
+        columns = [getattr(self, column).tolist() for column in COLUMNS]
+        return [dict(zip(COLUMNS, row, strict=True)) for row in zip(*columns, strict=True)]
+
+    def __repr__(self) -> str:
+        lines = [COLUMNS]
+        for i in np.argsort(-self.suspicion, kind="stable")[:SHOWN]:
+            suggested = "" if self.suggested_label[i] is None else str(self.suggested_label[i])
+            name = self.path[i] or f"#{i}"
+            lines.append((name, str(self.label[i]), self.verdict[i], suggested, f"{self.suspicion[i]:.2f}"))
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        table = ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+        return "\n".join(table + [f"... and {len(self) - SHOWN} more"] * (len(self) > SHOWN))
+
+
+def audit_of(given: ExampleSet, merged: Merged, fit: Fit) -> Audit:
+    """Spread the head's findings over the user's examples, copies and unreadable ones included."""
+    row, readable = merged.row, given.readable
+    labels, believed = merged.examples.labels[row], fit.believed[row]
+    copy_of = _copies(np.where(readable, merged.examples.duplicate_group[row], -1), labels)
+    mislabelled = readable & (believed >= 0) & (believed != labels)
+    verdicts = {
+        "unreadable": ~readable,
+        "mislabelled": mislabelled,
+        "outlier": believed < 0,
+        "duplicate": copy_of >= 0,
+        "unchecked": ~fit.checked[row] & ~merged.examples.confirmed[row],
+    }
+    verdict = np.select(list(verdicts.values()), list(verdicts), "ok")
+    # The right side of a conflict needs no attention once the head or the user has found the wrong one.
+    settled = (verdict == "duplicate") & (labels[copy_of] != labels) & (believed[copy_of] != labels[copy_of])
+    _, first = np.unique(row, return_index=True)
+    verdict[settled & np.isin(np.arange(len(row)), first)] = "ok"
+    suggested = np.where(mislabelled, merged.classes.astype(object)[believed], None)
+    return Audit(given.names, given.labels, verdict, suggested, np.where(readable, fit.suspicion[row], 1.0), copy_of)
+
+
+def _copies(group: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    copy_of = np.full(len(group), -1)
+    for number in np.flatnonzero(np.bincount(group[group >= 0]) > 1):
+        members = np.flatnonzero(group == number)
+        others = members[labels[members] != labels[members[0]]]
+        copy_of[members[1:]] = members[0]
+        if len(others):
+            copy_of[np.setdiff1d(members, others)] = others[0]
+    return copy_of

@@ -1,0 +1,90 @@
+"""What the user decided about examples in review. docs/file-formats.md describes the file."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Any
+
+import numpy as np
+
+from handful.errors import ModelFileError
+from handful.files import write_whole
+from handful.model.examples import ExampleSet
+from handful.model.model import check_rate
+
+FILE_NAME = "handful-decisions.json"
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Decision:
+    """About one image, and all files with the same content.
+
+    Attributes:
+        label: The label that the user vouches for, or None to exclude the image.
+        was: The labels that the source gave it then. If the source has since moved it, the source wins.
+        name: Where it was, for people who read the file.
+        file: For an image added in review, its stored copy, relative to the decisions file.
+    """
+
+    label: str | None
+    was: tuple[str, ...] = ()
+    name: str = ""
+    file: str | None = None
+
+
+@dataclass(frozen=True)
+class Decisions:
+    """Decisions by content hash, and the false-reject rate if the user chose one."""
+
+    images: dict[str, Decision] = field(default_factory=dict)
+    false_reject_rate: float | None = None
+
+    @classmethod
+    def read(cls, path: Path) -> Decisions:
+        """No decisions if there is no file."""
+        if not path.exists():
+            return cls()
+        try:
+            record = json.loads(path.read_bytes())
+            if record["version"] > FORMAT_VERSION:
+                raise ModelFileError(f"{path} is from a newer Handful (format {record['version']}): upgrade Handful.")
+            if record["false_reject_rate"] is not None:
+                check_rate(record["false_reject_rate"])
+            return cls({key: _decision(value) for key, value in record["images"].items()}, record["false_reject_rate"])
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise ModelFileError(f"{path} is damaged ({error}): mend it, or move it away to start afresh.") from error
+
+    def record(self) -> dict[str, Any]:
+        images = {key: asdict(decision) | {"was": list(decision.was)} for key, decision in self.images.items()}
+        return {"version": FORMAT_VERSION, "false_reject_rate": self.false_reject_rate, "images": images}
+
+    def write(self, path: str | os.PathLike[str]) -> None:
+        write_whole(path, json.dumps(self.record(), indent=1) + "\n")
+
+    def binding(self, content_hash: str, label: str) -> Decision | None:
+        """The decision about an example that the source labels `label`, unless it has lapsed."""
+        decision = self.images.get(content_hash)
+        return decision if decision and (label in decision.was or label == decision.label) else None
+
+    def apply(self, examples: ExampleSet) -> tuple[ExampleSet, np.ndarray]:
+        """The examples relabelled, confirmed and without the excluded, and the indices of those that are left."""
+        labels, confirmed = examples.labels.tolist(), examples.confirmed.copy()
+        for index, content_hash in enumerate(examples.hashes):
+            if decision := self.binding(content_hash, labels[index]):
+                labels[index], confirmed[index] = decision.label, True
+        kept = np.flatnonzero([label is not None for label in labels])
+        return replace(examples[kept], labels=np.array([labels[i] for i in kept]), confirmed=confirmed[kept]), kept
+
+
+def _decision(record: dict[str, Any]) -> Decision:
+    decision = Decision(record["label"], tuple(record["was"]), record["name"], record["file"])
+    if not (decision.label is None or (isinstance(decision.label, str) and decision.label)):
+        raise ValueError(f"{decision.label!r} is no label")
+    for style in (PurePosixPath, PureWindowsPath) if decision.file is not None else ():
+        if style(str(decision.file)).anchor or ".." in style(str(decision.file)).parts:
+            raise ValueError(f"{decision.file} lies outside the folder")
+    return decision

@@ -1,0 +1,76 @@
+"""Adds examples to a model and removes them, without its original images."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from handful.errors import InputError
+from handful.model.examples import ExampleSet
+from handful.model.fitting import fit_model
+from handful.model.model import Model
+
+
+@dataclass(frozen=True)
+class Changes:
+    """What `add` or `remove` did.
+
+    Attributes:
+        added: How many examples came in.
+        removed: How many went.
+        skipped: How many were there already, with the same content and label.
+        new_classes: Labels that the model did not know before.
+        lost_classes: Labels that it no longer knows.
+        verdicts: For each earlier example whose verdict changed: its name, the old verdict and the new one.
+    """
+
+    added: int
+    removed: int
+    skipped: int
+    new_classes: list[Any]
+    lost_classes: list[Any]
+    verdicts: list[tuple[str, str, str]]
+
+
+def add_examples(model: Model, new: ExampleSet) -> tuple[Model, Changes]:
+    old = model.examples
+    if isinstance(old.labels[0], str) != isinstance(new.labels[0], str):
+        raise InputError(f"The label {new.labels[:1].tolist()[0]!r} is of another type than the model's: convert it.")
+    present = set(zip(old.hashes, old.labels.tolist(), strict=True))
+    fresh = np.array([not key[0] or key not in present for key in zip(new.hashes, new.labels.tolist(), strict=True)])
+    return _refit(model, np.ones(len(old), bool), new[fresh], int((~fresh).sum()))
+
+
+def remove_examples(model: Model, examples: Iterable[str | int], classes: Iterable[Any]) -> tuple[Model, Changes]:
+    """`examples` are names as in the audit, content hashes or indices."""
+    old = model.examples
+    keep = np.ones(len(old), bool)
+    for label in classes:
+        members = np.array([label == given for given in old.labels.tolist()])
+        if not members.any():
+            raise InputError(f"The model has no class {label!r}: handful info lists its classes.")
+        keep &= ~members
+    for example in examples:
+        if isinstance(example, str):
+            matches = ((old.names == example) | (old.hashes == example)) & bool(example)
+        else:
+            matches = np.arange(len(old)) == example
+        if not matches.any():
+            raise InputError(f"The model has no example {example!r}: handful info --examples lists them.")
+        keep &= ~matches
+    return _refit(model, keep, old[np.zeros(len(old), bool)], 0)
+
+
+def _refit(model: Model, keep: np.ndarray, new: ExampleSet, skipped: int) -> tuple[Model, Changes]:
+    refitted = fit_model(
+        model.examples[keep] + new, model.head, model.false_reject_rate, model.encoder, model.decisions
+    )
+    before, after = model.classes.tolist(), refitted.classes.tolist()
+    verdicts = [
+        (model.examples.names[index] or f"#{index}", str(model.audit.verdict[index]), str(verdict))
+        for index, verdict in zip(np.flatnonzero(keep), refitted.audit.verdict, strict=False)
+        if verdict != model.audit.verdict[index]
+    ]
+    new_classes, lost_classes = [c for c in after if c not in before], [c for c in before if c not in after]
+    return refitted, Changes(len(new), int((~keep).sum()), skipped, new_classes, lost_classes, verdicts)

@@ -1,0 +1,28 @@
+"""A model file to an estimator."""
+
+import os
+
+from handful.model.embedding_classifier import EmbeddingClassifier
+from handful.model.image_classifier import ImageClassifier
+from handful.model.model_file import load_model
+
+
+def load(
+    path: str | os.PathLike[str], *, encoder: str | os.PathLike[str] | None = None
+) -> ImageClassifier | EmbeddingClassifier:
+    """Read a model that `save` or `handful fit` wrote. No code in the file is run.
+
+    Args:
+        encoder: A folder with the weights of the model's encoder, for a machine that cannot download them.
+    """
+    model = load_model(path, encoder)
+    estimator: ImageClassifier | EmbeddingClassifier
+    if model.encoder is None:
+        estimator = EmbeddingClassifier(spaces=model.head.spaces if len(model.head.spaces) > 1 else None)
+        estimator.n_features_in_ = sum(model.head.spaces)
+    else:
+        spec = model.encoder.spec
+        estimator = ImageClassifier(encoder=encoder or spec.name, crop=spec.crop, speed=spec.speed)
+    estimator.set_params(head=model.head.name, false_reject_rate=model.false_reject_rate)
+    estimator._adopt(model)
+    return estimator

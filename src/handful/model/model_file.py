@@ -1,0 +1,115 @@
+"""The model file: safetensors arrays and one JSON record. docs/file-formats.md describes it."""
+
+import json
+import os
+import zlib
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from handful.encoders import EncoderSpec, restore_encoder
+from handful.errors import ModelFileError
+from handful.files import write_whole
+from handful.heads import HeldOut
+from handful.heads.threshold import Threshold
+from handful.model.audit import Audit
+from handful.model.examples import ExampleSet, texts
+from handful.model.graph_check import refuse_external_data
+from handful.model.model import HeadChoice, Model
+from handful.model.scorers import GraphScorer
+
+FORMAT_VERSION = 1
+ASSET = "head_asset/"
+
+
+def save_model(model: Model, path: str | os.PathLike[str]) -> None:
+    examples, audit, encoder = model.examples, model.audit, model.encoder
+    arrays = {
+        "embeddings": examples.embeddings,
+        "confirmed": examples.confirmed,
+        "suspicion": audit.suspicion,
+        "copy_of": audit.copy_of,
+        "held_out_scores": model.held_out.scores,
+        "held_out_weights": model.held_out.weights,
+    }
+    files = {"scoring_graph": model.scorer.graph} | {ASSET + name: data for name, data in model.head.assets.items()}
+    if encoder and not encoder.found_by_name:
+        files["encoder_graph"] = encoder.graph()
+    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    arrays |= {name: np.frombuffer(data, np.uint8) for name, data in files.items()}
+    record = {
+        "classes": model.classes.tolist(),
+        "label_type": examples.labels.dtype.name if examples.labels.dtype.kind in "biuf" else "other",
+        "head": model.head.name,
+        "spaces": [int(width) for width in model.head.spaces],
+        "false_reject_rate": model.false_reject_rate,
+        "threshold": asdict(model.threshold),
+        "encoder": encoder and asdict(encoder.spec),
+        "decisions": dict(model.decisions),
+        "examples": {name: getattr(examples, name).tolist() for name in ("labels", "names", "hashes", "errors")}
+        | {"verdicts": audit.verdict.tolist(), "suggested_labels": audit.suggested_label.tolist()},
+    }
+    text = json.dumps(record, default=lambda scalar: scalar.item())
+    metadata = {"format": "handful-model", "version": str(FORMAT_VERSION), "crc32": _crc(text, arrays), "model": text}
+    write_whole(path, save(arrays, metadata))
+
+
+def load_model(path: str | os.PathLike[str], encoder: str | os.PathLike[str] | None = None) -> Model:
+    """Read a model. `encoder` is a folder with its encoder's weights, for a machine that cannot download them."""
+    if not Path(path).is_file():
+        raise ModelFileError(f"There is no model file at {path}: check the path, or make one with handful fit.")
+    damaged = ModelFileError(f"{path} is damaged or is no Handful model: copy it again, or fit the model again.")
+    try:
+        with safe_open(path, "numpy") as file:
+            metadata = file.metadata() or {}
+            if metadata["format"] != "handful-model":
+                raise damaged
+            if int(metadata["version"]) > FORMAT_VERSION:
+                raise ModelFileError(f"{path} is from a newer Handful (format {metadata['version']}): upgrade Handful.")
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (it is no dictionary)
+        if metadata["crc32"] != _crc(metadata["model"], arrays):
+            raise damaged
+        return _model(json.loads(metadata["model"]), arrays, encoder)
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise damaged from error
+
+
+def _model(record: dict[str, Any], arrays: dict[str, np.ndarray], location: str | os.PathLike[str] | None) -> Model:
+    rows, label_type = record["examples"], None if record["label_type"] == "other" else record["label_type"]
+    labels, names = np.array(rows["labels"], label_type), texts(rows["names"])
+    suggested = np.array(rows["suggested_labels"], object)
+    files = {name: array.tobytes() for name, array in arrays.items() if array.dtype == np.uint8}
+    for name, content in files.items():
+        if name.endswith(("_graph", ".onnx")):
+            refuse_external_data(content)
+    encoder = None
+    if record["encoder"]:
+        spec = EncoderSpec(**record["encoder"] | {"spaces": tuple(record["encoder"]["spaces"])})
+        encoder = restore_encoder(spec, files.get("encoder_graph"), location)
+    assets = {name.removeprefix(ASSET): content for name, content in files.items() if name.startswith(ASSET)}
+    return Model(
+        examples=ExampleSet(
+            arrays["embeddings"], labels, names, texts(rows["hashes"]), texts(rows["errors"]), arrays["confirmed"]
+        ),
+        classes=np.array(record["classes"], label_type),
+        audit=Audit(names, labels, np.array(rows["verdicts"]), suggested, arrays["suspicion"], arrays["copy_of"]),
+        head=HeadChoice(record["head"], tuple(record["spaces"]), assets),
+        scorer=GraphScorer(files["scoring_graph"]),
+        held_out=HeldOut(arrays["held_out_scores"], arrays["held_out_weights"]),
+        false_reject_rate=record["false_reject_rate"],
+        threshold=Threshold(**record["threshold"]),
+        encoder=encoder,
+        decisions=record["decisions"],
+    )
+
+
+def _crc(text: str, arrays: Mapping[str, np.ndarray]) -> str:
+    crc = zlib.crc32(text.encode())
+    for name in sorted(arrays):
+        crc = zlib.crc32(arrays[name].tobytes(), crc)
+    return f"{crc:08x}"

@@ -1,0 +1,1 @@
+"""Evaluation, tables and the HTML report, for the commands and the page alike."""

@@ -1,0 +1,52 @@
+"""How accurate a model will be, from its own examples."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from handful.model.copies import merge_copies
+from handful.model.model import Model
+from handful.model.scorers import HeadScorer
+from handful.progress import Progress, silent
+from handful.report.tally import Tally
+
+FOLDS_BY_SIZE = ((200, 10), (2_000, 5), (np.inf, 3))  # up to so many examples, so many folds
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Cross-validated answers, judged by the given labels.
+
+    Attributes:
+        tally: Every distinct example that could be held out, suspects included.
+        trusted: The same answers, for the examples that the audit trusts. It shows which classes are confused,
+            but it is no estimate: the audit drops what it finds hard.
+    """
+
+    tally: Tally
+    trusted: Tally
+
+
+def estimate_accuracy(model: Model, progress: Progress = silent) -> Estimate:
+    """Fit afresh without each fold, so that cleaning sees no held-out example and drops none.
+
+    Copies count once and share a fold. An example with no classmate in another fold cannot be tested.
+    """
+    merged, head = merge_copies(model.examples), model.head.build()
+    examples = merged.examples
+    answers = np.full(len(examples), -1)
+    folds = examples.folds(next(count for size, count in FOLDS_BY_SIZE if len(examples) <= size))
+    for fold in range(folds.max() + 1 if len(merged.classes) > 1 else 0):
+        rest = folds != fold
+        asked = ~rest & np.isin(examples.labels, examples.labels[rest])
+        if asked.any():
+            training, classes = examples.subset(rest)
+            probabilities, _ = HeadScorer(head, head.fit(training).state)(examples.embeddings[asked])
+            answers[asked] = classes[probabilities.argmax(1)]
+        progress("Estimating accuracy", fold + 1, int(folds.max()) + 1)
+    tested = answers >= 0
+    trusted = tested & ~np.isin(np.arange(len(examples)), merged.row[model.audit.suspect])
+    names = merged.classes
+    return Estimate(
+        *(Tally.of(names[examples.labels[r]].tolist(), names[answers[r]].tolist()) for r in (tested, trusted))
+    )

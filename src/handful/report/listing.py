@@ -1,0 +1,42 @@
+"""Rows as CSV, JSON or JSON Lines, written as they come."""
+
+import csv
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TextIO
+
+from handful.images import spreadsheet_text
+
+Row = Mapping[str, Any]
+DIGITS = 6
+
+
+def rounded(row: Row, columns: Sequence[str]) -> dict[str, Any]:
+    return {name: round(row[name], DIGITS) if isinstance(row[name], float) else row[name] for name in columns}
+
+
+def json_text(value: Any) -> str:
+    """JSON with readable letters. A file name that is not UTF-8 is escaped, so that the text stays valid."""
+    text = json.dumps(value, ensure_ascii=False)
+    return re.sub("[\ud800-\udfff]", lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def write_csv(stream: TextIO, columns: Sequence[str], rows: Iterable[Row], header: bool = True) -> None:
+    writer = csv.writer(stream)
+    if header:
+        writer.writerow(columns)
+    for row in rows:
+        writer.writerow(spreadsheet_text(c) if isinstance(c, str) else c for c in rounded(row, columns).values())
+
+
+def write_json(stream: TextIO, columns: Sequence[str], rows: Iterable[Row]) -> None:
+    stream.write("[")
+    for index, row in enumerate(rows):
+        stream.write((",\n " if index else "\n ") + json_text(rounded(row, columns)))
+    stream.write("\n]\n")
+
+
+def write_json_lines(stream: TextIO, columns: Sequence[str], rows: Iterable[Row]) -> None:
+    for row in rows:
+        stream.write(json_text(rounded(row, columns)) + "\n")
