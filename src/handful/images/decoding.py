@@ -15,7 +15,7 @@ from handful.images.colour import to_srgb
 from handful.images.formats import MAX_PIXELS, check_size
 from handful.images.levels import from_array
 from handful.images.reading import open_file
-from handful.images.samples import load_pixels, with_samples
+from handful.images.samples import is_deep_grey, load_pixels, with_samples
 
 ImageInput = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
 
@@ -49,6 +49,8 @@ def decode(image: ImageInput, at_least: int | None = None) -> Image.Image:
     if isinstance(image, bytes):
         return _decode_file(io.BytesIO(image), at_least)
     if isinstance(image, np.ndarray):
+        if image.shape[2:] == (2,):
+            raise UnreadableImageError(f"an array of shape {image.shape} is not an image: use 1, 3 or 4 channels")
         return _as_seen(from_array(image))
     if not isinstance(image, Image.Image):
         raise UnreadableImageError(
@@ -85,13 +87,15 @@ def _plain_causes(otherwise: str) -> Iterator[None]:
 
 def _as_seen(image: Image.Image) -> Image.Image:
     turn = _UPRIGHT.get(_orientation(image))
-    if image.mode.startswith(("I", "F")):
+    if is_deep_grey(image):
         image = with_samples(image, np.asarray(image))
-    image = to_srgb(image)
-    # Either way a plain image, which holds on to neither the file nor its cached EXIF.
-    image = image.copy() if turn is None else image.transpose(turn)
-    image.info = {}
-    return image
+    result = to_srgb(image)
+    if turn is not None:
+        result = result.transpose(turn)
+    if result is image:
+        result = image.copy()  # holds on to neither the file nor its EXIF
+    result.info = {}
+    return result
 
 
 def _orientation(image: Image.Image) -> int:

@@ -26,7 +26,7 @@ def find_examples(source: str | os.PathLike[str], encoding: str | None = None, *
     found = read_folder(path, limited) if is_folder(path) else read_table(path, encoding, limited)
     spellings = defaultdict(list)
     for label in dict.fromkeys(found.labels):
-        spellings[unicodedata.normalize("NFKC", label).casefold().strip()].append(label)
+        spellings[unicodedata.normalize("NFKC", label).casefold().strip().rstrip(".")].append(label)
     found.notes.extend(
         f"The classes {listing(labels)} are spelled almost alike and were kept apart."
         for labels in spellings.values()

@@ -23,6 +23,7 @@ def read_folder(root: Path, limited: bool) -> Source:
     source = collect(root, _examples(root, folders, notes), notes, limited)
     if not source.paths:
         raise InputError(" ".join([_why_empty(root, loose), *notes]))
+    _refuse_splits(root, [root / label for label in set(source.labels)])  # again, without the folders of other things
     if loose:
         notes.append(f"Left out files that are in no class folder: {listing([file.name for file in loose])}.")
     only = root / source.labels[0]

@@ -68,4 +68,6 @@ def _measured(values: np.ndarray) -> np.ndarray:
             raise UnreadableImageError("every pixel is NaN or infinite")
         return values if usable.all() else values[usable]
     stuck = values == np.iinfo(values.dtype).max
-    return values[~stuck] if 0 < np.count_nonzero(stuck) <= _STUCK_SHARE * values.size else values
+    if 0 < np.count_nonzero(stuck) <= _STUCK_SHARE * values.size and (rest := values[~stuck]).any():
+        return rest
+    return values

@@ -4,10 +4,12 @@ import sys
 from typing import BinaryIO
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile
+from PIL import Image, ImageFile
+from PIL.TiffImagePlugin import TiffImageFile
 
 from handful.errors import UnreadableImageError
-from handful.images.formats import check_size, identify, open_image
+from handful.images import tiff
+from handful.images.formats import identify, open_image
 from handful.images.levels import from_array
 
 _OTHER_BYTE_ORDER = {"B": "L", "L": "B", "N": "B" if sys.byteorder == "little" else "L"}
@@ -16,16 +18,21 @@ _GREY_STEPS = {"L;2": 85, "L;4": 17}
 
 
 def load_pixels(stream: BinaryIO, at_least: int | None) -> Image.Image:
-    """Decode a file's first frame, with its metadata and with nothing yet applied to it."""
+    """Decode a file's first frame, with the metadata that is still to be applied."""
     try:
         image = open_image(stream)
-    except SyntaxError:  # Pillow's word for a header that it cannot use
+    except SyntaxError as error:  # Pillow's word for a header that it cannot use
         if identify(stream) != "Tiff":
-            raise
-        return _scientific_tiff(stream)
+            raise UnreadableImageError("the image is cut off, damaged or of an unsupported kind") from error
+        return tiff.read_without_pillow(stream)
     layout = _layout(image)
-    if image.format == "TIFF" and _has_deep_planes(image):
-        return _scientific_tiff(stream)
+    if isinstance(image, TiffImageFile):
+        if tiff.has_deep_planes(image):
+            return tiff.read_without_pillow(stream)
+        if image.tile[0].codec_name == "libtiff" and layout in tiff.NATIVE_LAYOUTS:
+            _set_layout(image, tiff.NATIVE_LAYOUTS[layout])
+        if is_deep_grey(image):
+            return tiff.deep_grey(image)
     if image.format == "JPEG" and at_least:
         image.draft(None, (at_least, at_least))
     image.load()
@@ -34,6 +41,11 @@ def load_pixels(stream: BinaryIO, at_least: int | None) -> Image.Image:
     if layout in _GREY_STEPS and image.info.get("transparency", 255) * _GREY_STEPS[layout] <= 255:
         image.info["transparency"] *= _GREY_STEPS[layout]  # Pillow widens the pixels but not the transparent value
     return image
+
+
+def is_deep_grey(image: Image.Image) -> bool:
+    """Whether the image is in one of Pillow's integer or float modes, which `convert` clips."""
+    return image.mode.startswith(("I", "F"))
 
 
 def with_samples(image: Image.Image, samples: np.ndarray) -> Image.Image:
@@ -54,6 +66,12 @@ def _layout(image: ImageFile.ImageFile) -> str:
     return str(arguments[0] if isinstance(arguments, tuple) else arguments)
 
 
+def _set_layout(image: ImageFile.ImageFile, layout: str) -> None:
+    image.tile = [
+        tile._replace(args=(layout, *tile.args[1:]) if isinstance(tile.args, tuple) else layout) for tile in image.tile
+    ]
+
+
 def _sixteen_bits(stream: BinaryIO, high_bytes: Image.Image, layout: str) -> np.ndarray:
     """Full 16-bit colour samples, of shape (height, width, channels).
 
@@ -63,40 +81,7 @@ def _sixteen_bits(stream: BinaryIO, high_bytes: Image.Image, layout: str) -> np.
     grey = layout.startswith("LA")
     swapped = "RGBA" if grey else layout[:-1] + _OTHER_BYTE_ORDER[layout[-1]]
     again = open_image(stream)
-    again.tile = [
-        tile._replace(args=(swapped, *tile.args[1:]) if isinstance(tile.args, tuple) else swapped)
-        for tile in again.tile
-    ]
+    _set_layout(again, swapped)
     if grey:  # there is no other order for grey with alpha, but its four bytes pass as one RGBA pixel
         return np.asarray(again).view(">u2")
     return np.asarray(high_bytes).astype(np.uint16) << 8 | np.asarray(again)
-
-
-def _has_deep_planes(image: Image.Image) -> bool:
-    """Whether a TIFF file holds colour of over 8 bits one channel after another, which Pillow garbles."""
-    tags = image.getexif()
-    planar = tags.get(ExifTags.Base.PlanarConfiguration) == 2
-    return planar and image.mode in ("RGB", "RGBA") and np.max(tags.get(ExifTags.Base.BitsPerSample, 8)) > 8
-
-
-def _scientific_tiff(stream: BinaryIO) -> Image.Image:
-    """Read the TIFF layouts that Pillow lacks, such as float colour and 64-bit samples."""
-    import tifffile
-
-    stream.seek(0)
-    with tifffile.TiffFile(stream, name="image") as file:
-        page = file.pages.first
-        check_size(page.imagewidth, page.imagelength)
-        if page.photometric not in (tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB):
-            raise UnreadableImageError("this TIFF's colour space is not supported")
-        if page.samplesperpixel > 4 or page.imagedepth > 1:
-            raise UnreadableImageError("a TIFF of over 4 channels or of a volume is not supported")
-        if page.compression not in tifffile.TIFF.DECOMPRESSORS or page.predictor not in tifffile.TIFF.UNPREDICTORS:
-            raise UnreadableImageError("this TIFF's compression needs another package: run pip install imagecodecs")
-        samples = page.asarray(squeeze=False, maxworkers=1)  # (planes, 1, height, width, interleaved channels)
-        samples = np.concatenate(samples[:, 0], axis=2)  # (height, width, channels)
-        has_alpha = any(page.extrasamples)  # 0 stands for a channel of no stated meaning
-        image = from_array(samples if has_alpha else samples[..., : 3 if samples.shape[2] >= 3 else 1])
-        image.info["icc_profile"] = page.tags.valueof("InterColorProfile")
-        image.getexif()[ExifTags.Base.Orientation] = page.tags.valueof("Orientation", 1)
-    return image

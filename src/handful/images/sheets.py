@@ -9,11 +9,19 @@ from itertools import islice
 from typing import Any
 
 from handful.errors import InputError
+from handful.images.source import listing
 
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".xlsx"})
 HEADER_ROWS = 50  # how far down the header may be
 
 Row = tuple[int, list[str]]  # its number as a spreadsheet shows it, and its cells
+
+# What spreadsheets and editors save. Among all encodings, some would find escape sequences in plain ASCII.
+_ENCODINGS = (
+    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *(f"cp{page}" for page in (850, 874, 932, 949, *range(1250, 1259))),
+    *("gb18030", "big5", "mac-roman"),
+)
 
 # Apostrophes before the sign count too, or "'=x" and "=x" would be written alike.
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -33,15 +41,21 @@ def to_text(content: bytes, encoding: str | None, notes: list[str]) -> str:
     """Decode a text table, with a note if its encoding could only be guessed."""
     import chardet
 
-    name = encoding or chardet.detect(content, max_bytes=len(content))["encoding"]
-    if name is None:
-        raise InputError("it is not a CSV, TSV or xlsx table.")
+    name = (
+        encoding or chardet.detect(content, max_bytes=len(content), include_encodings=_ENCODINGS)["encoding"] or "utf-8"
+    )
     try:
         text = content.decode(name, "surrogateescape" if encoding else "strict")
     except (LookupError, UnicodeError) as error:
-        raise InputError(f"it cannot be read as {name!r}. Save it as UTF-8, or give its encoding.") from error
+        raise InputError(
+            f"it is not a CSV or TSV table in {name!r}. Save it as one in UTF-8, or give its encoding."
+        ) from error
     if not (encoding or content.isascii() or name.lower().startswith("utf")):
-        notes.append(f"The table is not Unicode and was read as {name}. If names look wrong, give its encoding.")
+        words = dict.fromkeys(word for word in re.split(r"[,;/\\\s]", text[:1_000_000]) if not word.isascii())
+        notes.append(
+            f"The table is not Unicode and was read as {name}, giving {listing(list(words)) or 'its accents'}. "
+            "If that is wrong, save it as UTF-8 or give its encoding, such as cp1252."
+        )
     return text.removeprefix("\ufeff")
 
 

@@ -49,10 +49,10 @@ def collect(root: Path, examples: Iterable[Example], notes: list[str], limited: 
         classes.add(label)
         if limited and len(source.paths) > MAX_EXAMPLES:
             raise InputError(
-                f"There are over {MAX_EXAMPLES:,} examples, the limit for a model: use fewer of each class."
+                f"There are over {MAX_EXAMPLES:,} examples, the limit for a model. Use fewer of each class."
             )
         if limited and len(classes) > MAX_CLASSES:
-            raise InputError(f"There are over {MAX_CLASSES:,} classes, the limit for a model: merge or drop some.")
+            raise InputError(f"There are over {MAX_CLASSES:,} classes, the limit for a model. Merge or drop some.")
     return source
 
 

@@ -1,8 +1,11 @@
 """Read a table of paths and labels, as people and spreadsheets save it."""
 
 import os
+import re
 from collections.abc import Iterator
-from pathlib import Path, PureWindowsPath
+from contextlib import suppress
+from pathlib import Path
+from unicodedata import normalize
 
 from handful.errors import InputError
 from handful.images.columns import Columns, find_columns, header_key, is_header
@@ -12,6 +15,8 @@ from handful.images.sheets import original_text, text_rows, to_text, workbook_sh
 from handful.images.source import Example, Source, collect, listing
 
 MAX_TABLE_BYTES = 100_000_000
+
+_FULL_WINDOWS_PATH = re.compile(r"([A-Za-z]:)?[/\\]")
 
 
 def read_table(table: Path, encoding: str | None, limited: bool) -> Source:
@@ -29,7 +34,7 @@ def read_table(table: Path, encoding: str | None, limited: bool) -> Source:
         if not any(map(os.path.lexists, source.paths)):
             raise InputError(
                 f"none of its files exists; the first would be {str(source.paths[0])!r}. "
-                "Paths are relative to the table's folder."
+                + " ".join(["Paths are relative to the table's folder.", *notes])
             )
     except InputError as error:
         raise InputError(f"Cannot take examples from {table}: {str(error).removesuffix('.')}.") from error
@@ -68,11 +73,10 @@ def _text_columns(content: bytes, encoding: str | None, notes: list[str]) -> Col
 
 def _examples(root: Path, columns: Columns, is_workbook: bool) -> Iterator[Example]:
     headers = f" The headers are {listing(columns.headers, 12)}." if columns.headers else ""
-    keys = [header_key(cell) for cell in columns.headers]
-    is_audit = {"verdict", "suspicion"} <= set(keys)
-    width = len(keys) or 2
+    is_audit = {"verdict", "suspicion"} <= set(map(header_key, columns.headers))
+    width = len(columns.headers) or 2
     for number, cells in columns.rows:
-        if not any(map(str.strip, cells)) or [header_key(cell) for cell in cells] == keys:
+        if not any(map(str.strip, cells)) or cells == columns.headers:
             continue
         if not is_workbook and any(map(str.strip, cells[width:])):
             raise InputError(
@@ -89,21 +93,20 @@ def _examples(root: Path, columns: Columns, is_workbook: bool) -> Iterator[Examp
                 f"row {number} ({listing([cell for cell in cells if cell], 12)}) has no "
                 f"{'label' if written.strip() else 'path'}. Fill it in or remove the row.{headers}"
             )
-        path = _locate(root, written)
-        yield Example(path, _relative_name(root, path), original_text(label))
+        yield Example(*_locate(root, written), original_text(label))
 
 
-def _locate(root: Path, cell: str) -> Path:
-    """The file that a cell names: to the letter if that exists, else without Windows' slashes and stray spaces."""
-    exact = root / original_text(cell)
-    tidy = root / original_text(cell.strip()).strip('"').replace("\\", "/")
-    return exact if exact == tidy or os.path.lexists(exact) else tidy
-
-
-def _relative_name(root: Path, path: Path) -> str:
-    try:
-        name = Path(os.path.relpath(path, root)).as_posix()
-    except ValueError:  # on another drive
-        return path.name
-    # Elsewhere than on Windows, "C:/photos/1.jpg" passes for a relative path.
-    return path.name if PureWindowsPath(name).is_absolute() and not os.path.lexists(path) else name
+def _locate(root: Path, cell: str) -> tuple[Path, str]:
+    """A cell's file and its relative name: to the letter if that exists, else without backslashes and stray spaces."""
+    exact = original_text(cell)
+    tidy = original_text(cell.strip()).strip('"').replace("\\", "/")
+    # macOS stores an accent apart from its letter, and other systems tell the two forms apart.
+    spellings = dict.fromkeys([exact, tidy, normalize("NFC", tidy), normalize("NFD", tidy)])
+    written = next((name for name in spellings if len(spellings) == 1 or os.path.lexists(root / name)), tidy)
+    path = root / written
+    if os.path.isabs(written):  # noqa: PTH117
+        with suppress(ValueError):  # it is on another drive
+            return path, Path(os.path.relpath(path, root)).as_posix()
+    if _FULL_WINDOWS_PATH.match(written) and (os.name == "nt" or not os.path.lexists(path)):
+        return path, path.name
+    return path, os.path.normpath(written).replace(os.sep, "/")

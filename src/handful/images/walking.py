@@ -20,7 +20,7 @@ def find_images(paths: Iterable[str | os.PathLike[str]]) -> Iterator[Path]:
 
     A folder that cannot be listed is yielded itself, so that reading it reports the cause.
     """
-    for path in map(Path, paths):
+    for path in map(Path, [paths] if isinstance(paths, str) else paths):  # a string's "/" would be the whole disk
         if is_folder(path):
             yield from (found for found in walk(path) if is_image(found) or is_folder(found))
         else:
