@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from tests import making
+
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("quick")
@@ -40,3 +42,42 @@ def image_set(real_data, tmp_path_factory):
         return root / name
 
     return unpacked
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(tmp_path_factory):
+    """The path of an ONNX encoder that takes microseconds. It tells `making.pattern`s apart."""
+    return making.write_tiny_encoder(tmp_path_factory.mktemp("encoder") / "tiny.onnx")
+
+
+@pytest.fixture(scope="session")
+def demo_folder(tmp_path_factory):
+    """The demo's `examples/` and `new/`. Copy it before changing it."""
+    from handful.report.demo_images import write_demo
+
+    root = tmp_path_factory.mktemp("demo")
+    write_demo(root)
+    return root
+
+
+@pytest.fixture
+def patterns(tmp_path):
+    """Three classes of eight, and `ant/wrong.png`, which is a bee."""
+    root = making.write_patterns(tmp_path / "patterns", {"ant": 0, "bee": 1, "cat": 2}, range(8))
+    making.pattern(1, 50).save(root / "ant" / "wrong.png")
+    return root
+
+
+@pytest.fixture
+def run(capsys):
+    """A function that runs a command in this process, checks its exit status, and returns (out, err)."""
+    from handful.cli import main
+
+    def call(*arguments, status=0):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        assert stop.value.code == status, printed.err
+        return printed
+
+    return call
