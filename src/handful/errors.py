@@ -33,5 +33,5 @@ def require_extra(extra: str, *modules: str) -> None:
         if find_spec(module) is None:
             raise MissingExtraError(
                 f"This needs the extra '{extra}' ({module} is missing): "
-                f"run pip install \".[{extra}]\" in Handful's source folder."
+                f'run pip install ".[{extra}]" in Handful\'s source folder.'
             )

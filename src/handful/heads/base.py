@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 Array = Any
-"""An array of any library that follows the array API: NumPy, torch or ndonnx."""
+"""An array of any library that follows the array API: NumPy, torch, or the tracer's."""
 
 NO_CLASS = -1
 MOST_FOLDS = 64
@@ -136,10 +136,8 @@ class Head(ABC):
         """`score` with this state, as an ONNX model of standard operators.
 
         Input `embeddings`: (queries, dimensions) float32. Outputs: `probabilities` and `unknown_score`.
+        A head that needs more of the array API than `tracing` covers overrides this, for instance with ndonnx.
         """
-        import ndonnx
+        from handful.heads.tracing import trace
 
-        queries = ndonnx.argument(shape=("queries", sum(self.spaces)), dtype=ndonnx.float32)
-        probabilities, unknown_score = self.score({k: ndonnx.asarray(v) for k, v in state.items()}, queries)
-        outputs = {"probabilities": probabilities, "unknown_score": unknown_score}
-        return ndonnx.build({"embeddings": queries}, outputs).SerializeToString()
+        return trace(lambda queries: self.score(state, queries), sum(self.spaces))

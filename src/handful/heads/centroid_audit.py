@@ -9,6 +9,7 @@ from handful.heads.base import NO_CLASS, Examples, Fit
 FEWEST_TO_CHECK = 3  # of two that disagree, neither is the odd one out
 WRONG_MARGIN = 0.5  # how much nearer another class must be, in spreads
 STRAY_MARGIN = 2.5  # how far under the usual similarity an outlier lies, in spreads
+SPREAD_SHARE = 0.35  # a spread is at least this much of the usual distance, since a few examples understate it
 LEAST_SPREAD = 0.02
 
 
@@ -41,7 +42,7 @@ def audited(state: dict[str, np.ndarray], units: np.ndarray, examples: Examples,
 
     best = np.maximum(own, other)
     usual = np.median(best[checked])
-    spread = max(1.4826 * np.median(np.abs(best[checked] - usual)), LEAST_SPREAD)
+    spread = max(1.4826 * np.median(np.abs(best[checked] - usual)), SPREAD_SHARE * (1 - usual), LEAST_SPREAD)
     wrong = (other - own) / spread - WRONG_MARGIN
     stray = (usual - best) / spread - STRAY_MARGIN
     suspicion = np.where(checked & ~examples.confirmed, expit(2 * np.maximum(wrong, stray)), 0)

@@ -1,0 +1,69 @@
+import sqlite3
+from contextlib import closing
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from handful.encoders import EmbeddingCache, EncoderSpec, cache
+
+SPEC = EncoderSpec("test", "0", 8, (2,))
+
+
+@pytest.fixture(autouse=True)
+def database(tmp_path, monkeypatch):
+    monkeypatch.setenv("HANDFUL_CACHE", str(tmp_path))
+    return tmp_path / "embeddings.sqlite"
+
+
+def put(key="a"):
+    with closing(EmbeddingCache(SPEC)) as store:
+        store.put(key, np.array([1.5, 2.5]))
+
+
+def get(key="a", spec=SPEC):
+    with closing(EmbeddingCache(spec)) as store:
+        found = store.get(key)
+    return None if found is None else found.tolist()
+
+
+def test_an_entry_belongs_to_one_way_of_embedding():
+    put()
+    assert get() == [1.5, 2.5]
+    for change in ({"revision": "1"}, {"size": 9}, {"crop": True}, {"speed": "fast"}):
+        assert get(spec=replace(SPEC, **change)) is None
+
+
+def test_a_damaged_cache_is_replaced(database):
+    database.write_bytes(b"not a database" * 100)
+    assert get() is None
+    put()
+    assert get() == [1.5, 2.5]
+
+
+def test_a_damaged_entry_is_a_miss(database):
+    put()
+    database.write_bytes(database.read_bytes().replace(np.float32(2.5).tobytes(), np.float32(9).tobytes()))
+    assert get() is None
+
+
+def test_a_locked_cache_is_passed_by_and_kept(database):
+    put()
+    with closing(sqlite3.connect(database)) as other:
+        other.execute("BEGIN EXCLUSIVE")
+        put("b")
+    assert (get(), get("b")) == ([1.5, 2.5], None)
+
+
+def test_a_cache_that_cannot_be_made(database, monkeypatch):
+    database.touch()
+    monkeypatch.setenv("HANDFUL_CACHE", str(database / "below-a-file"))
+    put()
+    assert get() is None
+
+
+def test_the_oldest_entries_go(monkeypatch):
+    monkeypatch.setattr(cache, "MOST_ENTRIES", 2)
+    for key in "abc":
+        put(key)
+    assert [get(key) is None for key in "abc"] == [True, False, False]
