@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from handful import __version__
-from handful.cli import add, audit, demo, evaluate, export, fit, info, predict, remove
+from handful.cli import add, audit, bench, data, demo, evaluate, export, fit, info, methods, predict, remove, review, serve, train
 from handful.cli.output import printable
 from handful.errors import HandfulError
 
@@ -28,7 +28,13 @@ app.command()(evaluate.evaluate)
 app.command()(info.info)
 app.command()(add.add)
 app.command()(remove.remove)
+app.command()(review.review)
+app.command()(serve.serve)
 app.command()(export.export)
+app.command()(data.data)
+app.command()(methods.methods)
+app.command()(train.train)
+app.command()(bench.bench)
 
 
 def _show_version(asked: bool) -> None:

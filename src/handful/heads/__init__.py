@@ -7,6 +7,7 @@ HEADS: Registry[type[Head]] = Registry(
     "head",
     "handful.heads",
     {
+        "checkpoint": "handful.heads.checkpoint:CheckpointHead",
         "ideal": "handful.heads.ideal:IdealHead",
         "prototype": "handful.heads.prototype:PrototypeHead",
     },

@@ -1,0 +1,43 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from handful.cli.output import note, progress_bars, say
+
+Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="Default: a GPU if there is one.")]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a value; handful methods NAME lists them."),
+]
+
+
+def train(
+    methods: Annotated[list[str], typer.Argument(metavar="METHOD...", help="Names from handful methods.")],
+    recipe: Annotated[str, typer.Option(metavar="NAME|FILE", help="smoke, laptop, paper or a TOML file.")] = "laptop",
+    data: Annotated[str | None, typer.Option(metavar="NAME|FOLDER", help="Default: cifar_fs.")] = None,
+    backbone: Annotated[str | None, typer.Option(metavar="NAME", help="conv4, resnet12, resnet18 and others.")] = None,
+    overrides: Overrides = None,
+    runs: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Default: runs/DATA-BACKBONE-RECIPE.")] = None,
+    restart: Annotated[bool, typer.Option("--restart", help="Discard these methods' runs and start again.")] = False,
+    device: Device = "auto",
+    processes: Annotated[int, typer.Option(min=1, help="GPUs, or CPU processes, on each machine.")] = 1,
+    machines: Annotated[int, typer.Option(min=1, help="Set MASTER_ADDR, MASTER_PORT and NODE_RANK on each.")] = 1,
+    precision: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Default: mixed on a GPU, else 32-true.")
+    ] = None,
+) -> None:
+    """Research: train methods, and first whatever they start from. Run it again to resume."""
+    from handful.research.runs import folder_name
+    from handful.research.training.recipe_files import load_recipe, parse_overrides
+    from handful.research.training.trainer import Trainer, start_fabric
+
+    changes = parse_overrides(overrides or [])
+    recipes = [load_recipe(method, recipe, changes, data=data, backbone=backbone) for method in methods]
+    fabric = start_fabric(device, processes, machines, precision)
+    with progress_bars(hidden=not fabric.is_global_zero) as progress:
+        for each in recipes:
+            folder = runs or Path("runs") / f"{Path(each.data).resolve().name}-{each.backbone}-{each.name.rstrip('*')}"
+            Trainer(folder, fabric, progress=progress, note=note).train(each, restart=restart)
+            if fabric.is_global_zero:
+                say(str(folder / folder_name(each.method)))

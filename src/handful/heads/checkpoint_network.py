@@ -1,0 +1,34 @@
+"""A checkpoint's trained network as a function of arrays, whether they are computed or traced."""
+
+import numpy as np
+
+from handful.heads.base import Array
+from handful.runtime import open_session
+
+
+class Network:
+    """An ONNX graph from one float32 tensor, `input`, to another.
+
+    Raises:
+        ValueError: If it cannot be run.
+    """
+
+    def __init__(self, graph: bytes) -> None:
+        self._graph = graph
+        try:
+            self._session = open_session(graph)
+        except Exception as error:  # onnxruntime's errors have no common base
+            raise ValueError(str(error)) from error
+
+    def __reduce__(self) -> tuple[type["Network"], tuple[bytes]]:
+        return Network, (self._graph,)
+
+    def __call__(self, values: Array) -> Array:
+        if isinstance(values, np.ndarray):
+            return self._session.run(None, {"input": values.astype(np.float32)})[0].astype(values.dtype)
+        import ndonnx
+        import onnx
+        from spox import inline
+
+        (output,) = inline(onnx.load_from_string(self._graph))(values.unwrap_spox()).values()
+        return ndonnx.asarray(output)

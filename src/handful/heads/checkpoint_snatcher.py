@@ -1,0 +1,52 @@
+"""A trained SnaTCHer, which rejects by its replacement score. It trusts every example: the audit only informs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from array_api_compat import array_namespace
+
+from handful.errors import InputError
+from handful.heads.base import Array, Examples, Fit
+from handful.heads.centroid_audit import audited, class_sums
+from handful.heads.checkpoint_network import Network
+from handful.heads.ideal import intra_class_weights
+from handful.heads.spaces import softmax, unit
+
+MOST_CLASSES = 200  # every query is transformed together with all the prototypes
+
+
+@dataclass(frozen=True)
+class TrainedSnatcher:
+    """`network` is the set transform, on (sets, classes, width)."""
+
+    spaces: tuple[int, ...]
+    network: Network
+    temperature: float
+    distance: str
+
+    @property
+    def default_threshold(self) -> float:
+        """The score of one layer-normalised prototype replaced by a query that correlates with it by a half."""
+        return 0.5 if self.distance == "cosine" else sum(self.spaces) / self.temperature
+
+    def fit(self, examples: Examples) -> Fit:
+        if examples.n_classes > MOST_CLASSES:
+            raise InputError(
+                f"A SnaTCHer checkpoint serves {MOST_CLASSES} classes at most: use fewer, or another head."
+            )
+        vectors, labels = examples.embeddings.astype(np.float64), examples.labels
+        means = class_sums(vectors, labels, 1 / np.bincount(labels)[labels], examples.n_classes).astype(np.float32)
+        state = {"prototypes": means, "adapted": self.network(means[None])[0]}
+        units = unit(vectors)
+        return audited(state, units, examples, intra_class_weights(units, examples))
+
+    def score(self, state: Mapping[str, Array], queries: Array) -> tuple[Array, Array]:
+        xp, prototypes, adapted = array_namespace(queries), state["prototypes"], state["adapted"]
+        logits = (2 * queries @ adapted.T - xp.sum(adapted * adapted, axis=1)) / self.temperature
+        slots = xp.argmax(logits, axis=1)[:, None] == xp.arange(prototypes.shape[0])  # (queries, classes)
+        replaced = self.network(xp.where(slots[:, :, None], queries[:, None, :], prototypes[None, :, :]))
+        if self.distance == "cosine":
+            return softmax(logits), xp.sum(1 - xp.sum(unit(replaced) * unit(adapted), axis=2), axis=1)
+        change = replaced - adapted
+        return softmax(logits), xp.sum(change * change, axis=(1, 2)) / self.temperature

@@ -1,0 +1,17 @@
+"""Scores trained methods on identical episodes."""
+
+from handful.research.benchmark.measuring import Benchmark, Measurement
+from handful.research.benchmark.results import COLUMNS, difference_rows, read_results, result_rows
+from handful.research.benchmark.suites import SUITES, Condition, Suite
+
+__all__ = [
+    "COLUMNS",
+    "SUITES",
+    "Benchmark",
+    "Condition",
+    "Measurement",
+    "Suite",
+    "difference_rows",
+    "read_results",
+    "result_rows",
+]

@@ -1,0 +1,80 @@
+"""Charts of a benchmark's measurements, as PNG files."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+from matplotlib.figure import Figure
+
+from handful.files import replacing
+from handful.research.benchmark.measuring import Benchmark, Measurement
+from handful.research.benchmark.pictures import method_pictures
+from handful.research.benchmark.results import Row, published_figure, result_rows
+
+
+def write_plots(benchmark: Benchmark, measurements: Sequence[Measurement], folder: Path) -> list[Path]:
+    """Every chart that applies to these measurements. Returns the files."""
+    files = []
+    with matplotlib.rc_context({"text.parse_math": False, "axes.spines.top": False, "axes.spines.right": False}):
+        for name, figure in _figures(benchmark, measurements):
+            files.append(folder / (re.sub(r"[^a-z0-9+.]+", "-", name.lower()) + ".png"))
+            with replacing(files[-1]) as partial:
+                figure.savefig(partial, dpi=110)
+    return files
+
+
+def _figures(benchmark: Benchmark, measurements: Sequence[Measurement]) -> Iterator[tuple[str, Figure]]:
+    by_shape: dict[str, list[Row]] = defaultdict(list)
+    for row in result_rows(measurements):
+        if row["metric"] == "accuracy":
+            by_shape[f"{row['way']}-way {row['shot']}-shot"].append(row)
+    for shape, rows in by_shape.items():
+        if any(row["rate"] for row in rows):
+            yield f"accuracy against noise {shape}", accuracy_against_noise(rows)
+    for measurement in measurements:
+        task = measurement.condition.task
+        name = f"{measurement.run.title} {task.way}-way {task.shot}-shot" + f" {task.noise} {task.rate}" * bool(
+            task.rate
+        )
+        if task.unknown_way:
+            yield f"scores {name}", score_histograms(measurement)
+        features = benchmark.features(measurement.run, measurement.sampler)
+        for kind, figure in method_pictures(measurement, features):
+            yield f"{kind} {name}", figure
+
+
+def accuracy_against_noise(rows: Sequence[Row]) -> Figure:
+    """A panel for each kind of noise. Crosses mark the published figures."""
+    kinds = list(dict.fromkeys(row["noise"] for row in rows if row["rate"]))
+    figure = Figure((4 * len(kinds) + 2.5, 3.8), layout="constrained")
+    panels = figure.subplots(1, len(kinds), sharey=True, squeeze=False)[0]
+    for panel, kind in zip(panels, kinds, strict=True):
+        for position, method in enumerate(dict.fromkeys(row["method"] for row in rows)):
+            line = [row for row in rows if row["method"] == method and row["noise"] in (kind, "none")]
+            line.sort(key=lambda row: row["rate"])
+            rates, values, intervals = (np.array([row[name] for row in line]) for name in ("rate", "value", "ci95"))
+            panel.errorbar(100 * rates, values, intervals, color=f"C{position}", marker="o", capsize=2, label=method)
+            for published in filter(None, map(published_figure, line)):
+                panel.plot(100 * published["rate"], published["value"], "x", color=f"C{position}")
+        panel.set(title=kind.replace("_", "-"), xlabel="noisy supports (%)")
+    panels[0].set_ylabel("accuracy (%); × as published")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right upper", frameon=False)
+    return figure
+
+
+def score_histograms(measurement: Measurement) -> Figure:
+    """A panel for each unknown score, pooled over the episodes."""
+    answers = measurement.answers
+    figure = Figure((3.6 * len(answers.scores), 3), layout="constrained")
+    panels = figure.subplots(1, len(answers.scores), squeeze=False)[0]
+    for panel, (name, scores) in zip(panels, answers.scores.items(), strict=True):
+        edges = np.histogram_bin_edges(scores.astype(np.float64), 50)
+        for label, chosen in (("known", ~answers.unknown), ("unknown", answers.unknown)):
+            panel.hist(scores[chosen], edges, alpha=0.6, label=label)
+        panel.set(title=f"AUROC {100 * answers.auroc(name).mean():.1f}", xlabel=f"{name} score", yticks=[])
+    panels[0].legend(frameon=False)
+    figure.suptitle(measurement.run.title)
+    return figure

@@ -1,0 +1,68 @@
+"""Embeds a split once. The result is cached under the encoder's weights, so methods that share them share it."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor, nn
+
+from handful.files import cache_folder, write_whole
+from handful.progress import Progress, silent
+from handful.research.data import Split
+
+if TYPE_CHECKING:
+    from handful.research.methods import Method
+
+BATCH_SIZE = 64
+LARGEST_CACHED = 2**30  # bytes
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """Evaluation mode without gradients; afterwards each submodule has its own mode back."""
+    modes = [(part, part.training) for part in module.modules()]
+    module.eval()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for part, training in modes:
+            part.training = training
+
+
+def device_of(module: nn.Module) -> torch.device:
+    return next((tensor.device for tensor in module.state_dict().values()), torch.device("cpu"))
+
+
+def embed(method: Method, split: Split, *, cache: bool = True, progress: Progress = silent) -> Tensor:
+    """(images, ...) on the CPU: the encoder's output for every image of the split, in its order."""
+    file = cache_folder() / "features" / f"{_key(method, split)}.safetensors" if cache else None
+    if file:
+        with suppress(OSError, SafetensorError, KeyError):
+            return load_file(file)["features"]
+    device, parts = device_of(method), []
+    with evaluating(method), torch.autocast(device.type, enabled=False):
+        for start in range(0, len(split), BATCH_SIZE):
+            pixels = torch.from_numpy(split.pixels(slice(start, start + BATCH_SIZE))).to(device)
+            parts.append(method.encoder(method.context.images.evaluation_view(pixels)).cpu())
+            progress(f"Embedding {split.dataset.name}", start + len(pixels), len(split))
+    features = torch.cat(parts).contiguous()
+    if file and features.nbytes <= LARGEST_CACHED:
+        with suppress(OSError):
+            write_whole(file, save({"features": features}))
+    return features
+
+
+def _key(method: Method, split: Split) -> str:
+    context = method.context
+    digest = hashlib.sha256(f"{context.backbone}{context.images}{method.encoder}{split.dataset.fingerprint}".encode())
+    digest.update(split.rows.tobytes())
+    for tensor in method.encoder.state_dict().values():
+        digest.update(tensor.cpu().numpy().tobytes())
+    return digest.hexdigest()[:32]

@@ -1,0 +1,24 @@
+"""Few-shot methods, one paper a file. Other packages add theirs through the entry-point group `handful.methods`."""
+
+from handful.registry import Registry
+from handful.research.methods.base import Context, Losses, Method, Prediction, Step, Variant
+
+METHODS: Registry[type[Method]] = Registry(
+    "method",
+    "handful.methods",
+    {
+        "baseline++": "handful.research.methods.supervised:BaselinePlusPlus",
+        "conditional-simsiam": "handful.research.methods.conditional_simsiam:ConditionalSimSiam",
+        "feat": "handful.research.methods.feat:Feat",
+        "ideal-b": "handful.research.methods.ideal:IdealB",
+        "ideal-t": "handful.research.methods.ideal:IdealT",
+        "protonet": "handful.research.methods.protonet:ProtoNet",
+        "protonet-pretrained": "handful.research.methods.protonet:PretrainedProtoNet",
+        "snatcher-f": "handful.research.methods.snatcher:SnatcherF",
+        "snatcher-l": "handful.research.methods.snatcher:SnatcherL",
+        "snatcher-t": "handful.research.methods.snatcher:SnatcherT",
+        "supervised": "handful.research.methods.supervised:Supervised",
+    },
+)
+
+__all__ = ["METHODS", "Context", "Losses", "Method", "Prediction", "Step", "Variant"]

@@ -1,0 +1,85 @@
+"""SnaTCHer: a query is unknown if putting it in its class's place disturbs the transformed prototypes.
+
+The score and SnaTCHer-F follow the authors' code. No code was released for -T, -L, the cosine score or the
+threshold: `docs/snatcher.md` says how they are reconstructed.
+"""
+
+from collections.abc import Mapping
+from typing import ClassVar, Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor
+from torch.nn import functional
+
+from handful.heads.checkpoint import describe_head
+from handful.research.export import onnx_graph
+from handful.research.methods.base import Prediction, Variant
+from handful.research.methods.feat import Feat, FeatSettings
+from handful.research.methods.metric import cosines
+from handful.research.methods.set_transforms import LayerTaskNorm, SetTransform, TaskNorm
+
+
+class SnatcherSettings(FeatSettings):
+    """`distance` is that of the replacement score and the threshold; the logits are always Euclidean."""
+
+    distance: Literal["euclidean", "cosine"] = "euclidean"
+
+
+class SnatcherLSettings(SnatcherSettings):
+    layer_share: float | None = Field(None, ge=0, le=1)
+
+
+class Snatcher(Feat):
+    """Trained as FEAT is, with no unknown examples."""
+
+    citation = "Jeong et al. (2021), Few-shot Open-set Recognition by Transformation Consistency"
+    variants: ClassVar[Mapping[str, Variant]] = {"cosine": Variant({"distance": "cosine"})}
+    settings: SnatcherSettings
+
+    def distances(self, first: Tensor, second: Tensor) -> Tensor:
+        """Between corresponding rows of two (..., width)."""
+        if self.settings.distance == "cosine":
+            return 1 - functional.cosine_similarity(first, second, dim=-1)
+        return torch.linalg.vector_norm(first - second, dim=-1).square() / self.settings.temperature
+
+    def predict(self, support: Tensor, queries: Tensor) -> Prediction:
+        prototypes = support.mean(2)
+        adapted = self.transform(prototypes)
+        logits = self.logits(queries, adapted)
+        slots = functional.one_hot(logits.argmax(-1), logits.shape[-1]).to(queries.dtype)
+        replaced = self.transform.replaced(prototypes, queries, slots)  # (episodes, queries, way, width)
+        scores = {
+            "replacement": self.distances(replaced, adapted[:, None]).sum(-1),
+            "distance": -logits.amax(-1),
+            "nearest-cosine": 1 - cosines(queries, prototypes).amax(-1),
+        }
+        return Prediction(logits, scores, self.distances(adapted, adapted.mean(1, keepdim=True)).amax(-1))
+
+    def head_files(self) -> dict[str, bytes]:
+        transform = onnx_graph(self.transform, torch.zeros(3, 4, self.encoder.width), free_axes=2)
+        return describe_head("snatcher", transform, **self.settings.model_dump(include={"temperature", "distance"}))
+
+
+class SnatcherF(Snatcher):
+    title = "SnaTCHer-F"
+
+
+class SnatcherT(Snatcher):
+    title = "SnaTCHer-T"
+
+    def build_transform(self, width: int) -> SetTransform:
+        return TaskNorm(width)
+
+
+class SnatcherL(Snatcher):
+    title = "SnaTCHer-L"
+    variants: ClassVar = {
+        **Snatcher.variants,
+        "LN-only": Variant({"layer_share": 1}),
+        "IN-only": Variant({"layer_share": 0}),
+    }
+    settings: SnatcherLSettings
+
+    def build_transform(self, width: int) -> SetTransform:
+        return LayerTaskNorm(width, self.settings.layer_share)

@@ -1,0 +1,177 @@
+"""Trains a recipe into a run folder, after the runs that it starts from."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from lightning_fabric import Fabric
+from lightning_fabric.strategies import DDPStrategy
+from torch import nn
+
+from handful.errors import InputError
+from handful.files import write_whole
+from handful.progress import Progress, silent
+from handful.research.backbones import BACKBONES
+from handful.research.data import Dataset, open_dataset
+from handful.research.episodes import Episodes, EpisodeSampler
+from handful.research.export import encoder_graph
+from handful.research.features import embed
+from handful.research.hardware import choose_device, describe_hardware
+from handful.research.methods import Method
+from handful.research.runs import RECORD_FILE, WEIGHTS_FILE, Run, build_method, folder_name, load_run
+from handful.research.training.loop import CURVES_FILE, STATE_FILE, Loop
+from handful.research.training.recipe import Recipe
+from handful.research.training.recipe_files import load_recipe
+from handful.research.training.state import TrainingState
+
+ENCODER_FILE, HEAD_FOLDER = "encoder.onnx", "head"
+
+
+def start_fabric(device: str = "auto", processes: int = 1, machines: int = 1, precision: str | None = None) -> Fabric:
+    """Launch `processes` on each machine: on GPUs, in mixed precision, if there are any, and else on the CPU."""
+    device = choose_device(device, processes)
+    if precision is None:
+        precision = "32-true" if device != "cuda" else "bf16-mixed" if torch.cuda.is_bf16_supported() else "16-mixed"
+    strategy: Any = DDPStrategy(find_unused_parameters=True) if processes * machines > 1 else "auto"
+    try:
+        fabric = Fabric(
+            accelerator=device,
+            devices=processes,
+            num_nodes=machines,
+            strategy=strategy,
+            precision=precision,  # type: ignore[arg-type]
+        )
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    fabric.launch()
+    return fabric
+
+
+class Trainer:
+    """Trains into `runs`, one folder a method. A finished run is kept, and an interrupted one resumed.
+
+    Args:
+        export: Whether IDEAL and SnaTCHer also write the ONNX files for `handful fit --checkpoint`.
+        note: Receives sentences for the user.
+    """
+
+    def __init__(
+        self,
+        runs: Path,
+        fabric: Fabric | None = None,
+        *,
+        export: bool = True,
+        progress: Progress = silent,
+        note: Callable[[str], None] = lambda _: None,
+    ) -> None:
+        self.runs, self.fabric, self.export = runs, fabric or start_fabric(), export
+        self.progress, self.note = (progress, note) if self.fabric.is_global_zero else (silent, lambda _: None)
+
+    def train(self, recipe: Recipe, *, restart: bool = False) -> Run:
+        """`restart` discards what this method's folder holds; the runs that it starts from are kept."""
+        with self.fabric.rank_zero_first(local=True):
+            dataset = open_dataset(recipe.data, recipe.images.frame, self.progress, self.note)
+        return self._train(recipe.model_copy(update={"data": dataset.name}), dataset, restart, ())
+
+    def _train(self, recipe: Recipe, dataset: Dataset, restart: bool, waiting: tuple[str, ...]) -> Run:
+        folder = self.runs / folder_name(recipe.method)
+        base = dataset.split("train")
+        torch.manual_seed(recipe.seed)
+        method = build_method(recipe, len(base.classes))
+        loop = Loop(
+            self.fabric, method, recipe, dataset, folder
+        )  # checks the recipe before anything is lost or trained
+        if restart and self.fabric.is_global_zero:
+            _discard(folder)
+        self.fabric.barrier()
+        if (folder / RECORD_FILE).exists():
+            run = load_run(folder)
+            _require_same(folder, (run.recipe, run.data_fingerprint), (recipe, dataset.fingerprint))
+            self.note(f"{folder} is already trained.")
+            return run
+
+        state = TrainingState({"recipe": recipe.model_dump(mode="json"), "data_fingerprint": dataset.fingerprint})
+        if (folder / STATE_FILE).exists():
+            state = TrainingState.load(folder / STATE_FILE)
+            stored = Recipe.checked(state.identity["recipe"], f"The recipe in {folder}")
+            _require_same(folder, (stored, state.identity["data_fingerprint"]), (recipe, dataset.fingerprint))
+            self.note(f"Resuming {folder} after step {state.step:,} of {recipe.stages[state.stage].name}.")
+        classes = set(base.classes) if BACKBONES.get(recipe.backbone).trainable or recipe.stages else set()
+        for part, source in recipe.start.items():
+            name, _, their_part = source.partition(":")
+            earlier = self._earlier_run(name, recipe, dataset, (*waiting, recipe.method))
+            _submodule(method, part).load_state_dict(_submodule(earlier.method, their_part or "encoder").state_dict())
+            classes.update(earlier.training_classes)
+        loop.run(state, self.progress)
+
+        if self.fabric.is_global_zero:
+            with torch.no_grad():
+                method.eval().finish(lambda count: _training_episodes(method, recipe, dataset, count))
+            self._export(method.cpu(), recipe, folder)
+            hardware = describe_hardware(self.fabric.device, self.fabric.world_size)
+            origin = dataset.fingerprint, state.cpu_seconds, hardware
+            Run(method.title, method, recipe, tuple(sorted(classes)), *origin).save(folder)
+            (folder / STATE_FILE).unlink(missing_ok=True)
+        self.fabric.barrier()
+        return load_run(folder)
+
+    def _earlier_run(self, name: str, recipe: Recipe, dataset: Dataset, waiting: tuple[str, ...]) -> Run:
+        """The run of that method on the same data, backbone and images: as it was trained, or else by its preset."""
+        if name in waiting:
+            raise InputError(f"The recipes start from one another in a circle: {' → '.join((*waiting, name))}.")
+        folder, preset = self.runs / folder_name(name), recipe.name.rstrip("*")
+        if (folder / RECORD_FILE).exists():
+            run = load_run(folder)
+            found, needed = (
+                (other.name.rstrip("*"), other.backbone, other.images.size) for other in (run.recipe, recipe)
+            )
+            _require_same(folder, (found, run.data_fingerprint), (needed, dataset.fingerprint))
+            return run
+        self.note(f"{recipe.method} starts from {name}, which is trained first.")
+        images = {"images": recipe.images.model_dump()}
+        wanted = load_recipe(name, preset, data=recipe.data, backbone=recipe.backbone)
+        inherited: dict[str, Any] = {} if wanted.images == recipe.images else images
+        inherited |= {} if wanted.seed == recipe.seed else {"seed": recipe.seed}
+        inherited |= {} if wanted.task == recipe.task else {"task": recipe.task.model_dump()}
+        if any(stage.batches_per_step % self.fabric.world_size for stage in wanted.stages):
+            inherited["stages.batches_per_step"] = self.fabric.world_size
+        wanted = load_recipe(name, preset, inherited, data=recipe.data, backbone=recipe.backbone)
+        return self._train(wanted, dataset, False, waiting)
+
+    def _export(self, method: Method, recipe: Recipe, folder: Path) -> None:
+        files = method.head_files() if self.export and BACKBONES.get(recipe.backbone).trainable else {}
+        for name, content in files.items():
+            write_whole(folder / HEAD_FOLDER / name, content)
+        if files:
+            write_whole(folder / ENCODER_FILE, encoder_graph(method))
+
+
+def _require_same(folder: Path, found: tuple[Any, str], wanted: tuple[Any, str]) -> None:
+    if found != wanted:
+        what = "another recipe" if found[1] == wanted[1] else "other data"
+        raise InputError(
+            f"{folder} holds a run with {what}: choose another folder with --runs, "
+            "or replace that run by training it with --restart."
+        )
+
+
+def _submodule(method: Method, name: str) -> nn.Module:
+    try:
+        return method.get_submodule(name)
+    except AttributeError:
+        raise InputError(f"The recipe's start names {name!r}, which is no part of {method.title}.") from None
+
+
+def _training_episodes(method: Method, recipe: Recipe, dataset: Dataset, count: int) -> Episodes:
+    base = dataset.split("train")
+    episodes = EpisodeSampler(recipe.tasks(), base, seed=recipe.seed).sample(range(count))
+    return episodes.map(embed(method, base).__getitem__)
+
+
+def _discard(folder: Path) -> None:
+    """Only what training writes, and the record first, so that a half-emptied folder is no finished run."""
+    for name in (RECORD_FILE, STATE_FILE, WEIGHTS_FILE, CURVES_FILE, ENCODER_FILE):
+        (folder / name).unlink(missing_ok=True)
+    shutil.rmtree(folder / HEAD_FOLDER, ignore_errors=True)
