@@ -1,18 +1,21 @@
 """A trained IDEAL on classes of any size, with an audit from its own weights."""
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from array_api_compat import array_namespace
+from scipy.cluster.vq import kmeans2
 
 from handful.heads.base import NO_CLASS, Array, Examples, Fit
 from handful.heads.centroid_audit import FEWEST_TO_CHECK, class_sums
 from handful.heads.checkpoint_network import Network
-from handful.heads.ideal import TEMPERATURE, inter_class_weights, intra_class_weights
+from handful.heads.ideal import intra_class_weights
 from handful.heads.spaces import softmax, split, unit, unit_spaces
 
 SUBSET_ROUNDS = 16  # how often, at least, each example of a large class is weighed
+ITERATIONS = 20  # of k-means
 FLAG_BELOW = 0.5  # of an equal share in the class
 ADOPT_ABOVE = 0.5  # of an equal share in another class's cluster
 
@@ -39,8 +42,7 @@ class TrainedIdeal:
         vectors, labels = examples.embeddings.astype(np.float64), examples.labels
         spaces = split(vectors, self.spaces)
         intra = self._intra_class_weights(unit(spaces[0]), examples)
-        inter = inter_class_weights(spaces[self.clustered_space], labels) ** (TEMPERATURE / self.cluster_temperature)
-        inter /= inter.sum(1, keepdims=True)  # the same softmax at the run's own temperature
+        inter = self._inter_class_weights(spaces[self.clustered_space], labels)
         prototypes = self.intra_share * class_sums(vectors, labels, intra, examples.n_classes)
         prototypes += self.inter_share * inter @ vectors
         scored = np.repeat([space in self.scored_spaces for space in range(len(self.spaces))], self.spaces)
@@ -59,6 +61,13 @@ class TrainedIdeal:
         similarity = unit_spaces(queries, self.spaces) @ state["prototypes"].T
         best = array_namespace(queries).max(similarity, axis=1)
         return softmax(similarity / self.temperature), len(self.scored_spaces) - best
+
+    def _inter_class_weights(self, vectors: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """(classes, examples) shares of each class's cluster. Unlike the `ideal` head's, these are of raw features."""
+        means = class_sums(vectors, labels, 1 / np.bincount(labels)[labels], labels.max() + 1)
+        with warnings.catch_warnings(action="ignore"):  # of an empty cluster, which keeps its centre as it should
+            centres, _ = kmeans2(vectors, means, ITERATIONS, minit="matrix")
+        return softmax(unit(centres) @ unit(vectors).T / self.cluster_temperature)
 
     def _intra_class_weights(self, units: np.ndarray, examples: Examples) -> np.ndarray:
         """(examples,) shares of each class. A class too small for the network gets those of the `ideal` head."""

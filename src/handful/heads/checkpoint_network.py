@@ -7,7 +7,7 @@ from handful.runtime import open_session
 
 
 class Network:
-    """An ONNX graph from one float32 tensor, `input`, to another.
+    """An ONNX graph from one float32 tensor, `input`, to another, in the operator set of `heads.tracing`.
 
     Raises:
         ValueError: If it cannot be run.
@@ -26,9 +26,10 @@ class Network:
     def __call__(self, values: Array) -> Array:
         if isinstance(values, np.ndarray):
             return self._session.run(None, {"input": values.astype(np.float32)})[0].astype(values.dtype)
-        import ndonnx
         import onnx
-        from spox import inline
 
-        (output,) = inline(onnx.load_from_string(self._graph))(values.unwrap_spox()).values()
-        return ndonnx.asarray(output)
+        graph, prefix = values.graph, f"network{len(values.graph.nodes)}/"
+        network = onnx.compose.add_prefix_graph(onnx.load_from_string(self._graph).graph, prefix)
+        graph.nodes += [onnx.helper.make_node("Identity", [values.name], [f"{prefix}input"]), *network.node]
+        graph.constants += network.initializer
+        return type(values)(graph, network.output[0].name)

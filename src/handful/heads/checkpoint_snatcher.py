@@ -43,10 +43,12 @@ class TrainedSnatcher:
 
     def score(self, state: Mapping[str, Array], queries: Array) -> tuple[Array, Array]:
         xp, prototypes, adapted = array_namespace(queries), state["prototypes"], state["adapted"]
-        logits = (2 * queries @ adapted.T - xp.sum(adapted * adapted, axis=1)) / self.temperature
-        slots = xp.argmax(logits, axis=1)[:, None] == xp.arange(prototypes.shape[0])  # (queries, classes)
-        replaced = self.network(xp.where(slots[:, :, None], queries[:, None, :], prototypes[None, :, :]))
+        logits = (2 * queries @ adapted.T - (adapted * adapted).sum(1)) / self.temperature
+        slots = xp.take(np.eye(len(prototypes)), xp.argmax(logits, axis=1), axis=0)[..., None]
+        replaced = self.network(slots * queries[..., None, :] + (1 - slots) * prototypes)  # (queries, classes, width)
         if self.distance == "cosine":
-            return softmax(logits), xp.sum(1 - xp.sum(unit(replaced) * unit(adapted), axis=2), axis=1)
-        change = replaced - adapted
-        return softmax(logits), xp.sum(change * change, axis=(1, 2)) / self.temperature
+            changes = 1 - xp.sum(unit(replaced) * unit(adapted), axis=2)
+        else:
+            difference = replaced - adapted
+            changes = xp.sum(difference * difference, axis=2) / self.temperature
+        return softmax(logits), xp.sum(changes, axis=1)

@@ -6,10 +6,9 @@ import warnings
 import torch
 from torch import Tensor, nn
 
+from handful.heads.tracing import OPSET
 from handful.research.features import evaluating
 from handful.research.methods.base import Method
-
-OPSET = 18
 
 
 def onnx_graph(module: nn.Module, example: Tensor, free_axes: int) -> bytes:

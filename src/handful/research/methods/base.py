@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 from torch import Tensor, nn
 from torch.nn import functional
@@ -32,8 +32,7 @@ class Context:
         return BACKBONES.get(self.backbone)(self.images)
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     """Where training stands: the stage's name, the step within it from 0, and the share of it that is done."""
 
     stage: str = "train"
