@@ -30,7 +30,7 @@ def get(key="a", spec=SPEC):
 def test_an_entry_belongs_to_one_way_of_embedding():
     put()
     assert get() == [1.5, 2.5]
-    for change in ({"revision": "1"}, {"size": 9}, {"crop": True}, {"speed": "fast"}):
+    for change in ({"revision": "1"}, {"size": 9}, {"crop": True}, {"precision": "other"}):
         assert get(spec=replace(SPEC, **change)) is None
 
 

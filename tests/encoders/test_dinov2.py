@@ -33,14 +33,14 @@ def test_a_registered_encoder_is_described_without_a_download(name, monkeypatch)
 
 def test_matches_transformers(gear):
     torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
-    encoder = open_encoder(speed="exact")
+    encoder = open_encoder()
     pixels = encoder.prepare(decode(gear))[None]
     normalised = (pixels / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
     reference = transformers.Dinov2Model.from_pretrained("facebook/dinov2-small", revision=SMALL.commit)
     with torch.no_grad():
         tokens = reference(torch.from_numpy(normalised).float().permute(0, 3, 1, 2)).last_hidden_state.numpy()
     np.testing.assert_allclose(encoder.embed(pixels), tokens[:, 0], atol=1e-3)
-    both = open_encoder(speed="exact", patch_mean=True).embed(pixels)
+    both = open_encoder(patch_mean=True).embed(pixels)
     np.testing.assert_allclose(both, np.c_[tokens[:, 0], tokens[:, 1:].mean(1)], atol=1e-3)
 
 

@@ -1,4 +1,7 @@
 import json
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -6,7 +9,6 @@ import onnxruntime
 import pytest
 
 from handful import HandfulError, ImageClassifier
-from handful.encoders.encoder import SPEEDS
 from handful.images import decode
 from handful.model import export
 from tests.making import pattern
@@ -34,10 +36,9 @@ def test_any_size_and_any_class_name(tiny_encoder, tmp_path, crop):
     assert_export_agrees(model, images, tmp_path / "m.onnx", 1e-2)
 
 
-@pytest.mark.parametrize("speed", SPEEDS)
-def test_with_dinov2(demo_folder, tmp_path, speed):
+def test_with_dinov2(demo_folder, tmp_path):
     paths = sorted(demo_folder.glob("new/[gn]*/*"))
-    model = ImageClassifier(speed=speed, head="ideal").fit(paths, [path.parent.name for path in paths])
+    model = ImageClassifier(head="ideal").fit(paths, [path.parent.name for path in paths])
     images = [decode(demo_folder / "new" / kind / "1.png").resize((400, 300)) for kind in ("gear", "spring")]
     assert_export_agrees(model, images, tmp_path / "m.onnx", 1e-2)
 
@@ -48,3 +49,10 @@ def test_an_export_that_disagrees_is_not_written(tiny_encoder, patterns, tmp_pat
     with pytest.raises(HandfulError, match="nothing was written"):
         ImageClassifier(encoder=tiny_encoder, head="ideal").fit(patterns).export(tmp_path / "m.onnx")
     assert not (tmp_path / "m.onnx").exists()
+
+
+def test_the_example_script(tiny_encoder, patterns, tmp_path):
+    ImageClassifier(encoder=tiny_encoder).fit(patterns).export(tmp_path / "m.onnx")
+    script = Path(__file__).parents[2] / "examples" / "run_export.py"
+    printed = subprocess.check_output([sys.executable, script, tmp_path / "m.onnx", patterns / "cat" / "0.png"])
+    assert (json.loads(printed)["closest"], json.loads(printed)["unknown"]) == ("cat", False)

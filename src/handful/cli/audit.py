@@ -10,7 +10,6 @@ def audit(
     report: options.Report = None,
     encoder: options.EncoderChoice = None,
     head: options.HeadName = None,
-    speed: options.SpeedOption = None,
     crop: options.Crop = False,
     checkpoint: options.Checkpoint = None,
     decisions: options.DecisionsFile = None,
@@ -21,7 +20,7 @@ def audit(
     from handful.report.findings import audit_summary, needing_attention, reason
 
     check_targets([output, report], [source, decisions])
-    model, paths = fit_source(source, Choices(encoder, head, checkpoint, crop, speed), None, decisions, encoding)
+    model, paths = fit_source(source, Choices(encoder, head, checkpoint, crop), None, decisions, encoding)
     rows = model.audit.rows()
     if chosen_format(format, output) is options.Format.TABLE:
         rows.sort(key=lambda row: -row["suspicion"])

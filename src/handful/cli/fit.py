@@ -15,7 +15,6 @@ def fit(
     false_reject_rate: options.Rate = None,
     encoder: options.EncoderChoice = None,
     head: options.HeadName = None,
-    speed: options.SpeedOption = None,
     crop: options.Crop = False,
     checkpoint: options.Checkpoint = None,
     decisions: options.DecisionsFile = None,
@@ -25,7 +24,7 @@ def fit(
     from handful.model.model_file import save_model
 
     check_targets([output, report], [source, decisions])
-    choices = Choices(encoder, head, checkpoint, crop, speed)
+    choices = Choices(encoder, head, checkpoint, crop)
     model, paths = fit_source(source, choices, false_reject_rate, decisions, encoding)
     save_model(model, output)
     note(f"Wrote {output}")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from handful.cli.options import Format, Speed
+from handful.cli.options import Format
 from handful.cli.output import note, progress_bars, say, write_rows
 
 if TYPE_CHECKING:
@@ -25,12 +25,11 @@ class Choices:
     head: str | None = None
     checkpoint: Path | None = None
     crop: bool = False
-    speed: Speed | None = None
 
     def open(self) -> tuple[Encoder, HeadChoice]:
         from handful.model.choices import choose
 
-        given = {"encoder": self.encoder, "head": self.head, "speed": self.speed and self.speed.value}
+        given = {"encoder": self.encoder, "head": self.head}
         return choose(checkpoint=self.checkpoint, crop=self.crop, **{k: v for k, v in given.items() if v is not None})
 
 

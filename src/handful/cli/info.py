@@ -33,7 +33,7 @@ def info(
     else:
         if format is Format.TABLE and not output:
             spec = model.encoder and model.encoder.spec
-            view = spec and f"{spec.name}, {'centre' if spec.crop else 'whole frame'} at {spec.size} px, {spec.speed}"
+            view = spec and f"{spec.name}, {'centre' if spec.crop else 'whole frame'} at {spec.size} px"
             say(f"Encoder: {view or 'none (fitted on vectors)'}; {sum(model.head.spaces)} dimensions")
             say(f"Head: {model.head.name}; unknown above a score of {model.threshold.value:.4g}")
             say(findings.audit_summary(model))

@@ -14,12 +14,6 @@ class Format(StrEnum):
     JSONL = "jsonl"
 
 
-class Speed(StrEnum):
-    EXACT = "exact"
-    BALANCED = "balanced"
-    FAST = "fast"
-
-
 def _check_rate(rate: float | None) -> float | None:
     if rate is not None and not 0 <= rate < 1:
         raise typer.BadParameter("give a share from 0 to below 1, such as 0.05")
@@ -62,7 +56,6 @@ Checkpoint = Annotated[
     Path | None, typer.Option(metavar="RUN", help="Use the encoder and the head of a run of handful train.")
 ]
 Crop = Annotated[bool, typer.Option("--crop", help="Look at the centre square, in place of the whole frame.")]
-SpeedOption = Annotated[Speed | None, typer.Option("--speed", help="Trade accuracy for speed. Default: balanced.")]
 Rate = Annotated[
     float | None,
     typer.Option(

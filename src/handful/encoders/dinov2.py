@@ -27,11 +27,10 @@ class Release:
         *,
         size: int = 224,
         crop: bool = False,
-        speed: str = "exact",
         patch_mean: bool = False,
         weights: Path | None = None,
     ) -> Encoder:
-        spec = EncoderSpec(self.name, self.sha256, size, (self.width,) * (1 + patch_mean), crop, speed)
+        spec = EncoderSpec(self.name, self.sha256, size, (self.width,) * (1 + patch_mean), crop)
         kept_at = cache_folder() / "encoders" / f"{self.name}-{spec.fingerprint}-{GRAPH_VERSION}.onnx"
         return Encoder(spec, partial(self._build, spec, weights), kept_at)
 

@@ -19,9 +19,6 @@ from handful.errors import EncoderError, InputError
 from handful.files import write_whole
 from handful.runtime import open_session
 
-SPEEDS = ("exact", "balanced", "fast")
-DEFAULT_SPEED = "exact"
-
 
 @dataclass(frozen=True)
 class EncoderSpec:
@@ -33,7 +30,7 @@ class EncoderSpec:
         size: The side, in pixels, of the square that the encoder sees.
         spaces: The widths of the embedding spaces, which lie side by side in a vector.
         crop: Whether the centre square is cut out, in place of scaling the whole frame.
-        speed: Which shortcuts are taken. "exact" is none: full decoding and float32.
+        precision: How exactly it works. "exact" is full decoding and float32.
     """
 
     name: str
@@ -41,11 +38,7 @@ class EncoderSpec:
     size: int
     spaces: tuple[int, ...]
     crop: bool = False
-    speed: str = "exact"
-
-    def __post_init__(self) -> None:
-        if self.speed not in SPEEDS:
-            raise InputError(f"There is no speed {self.speed!r}: choose from {', '.join(SPEEDS)}.")
+    precision: str = "exact"
 
     @property
     def fingerprint(self) -> str:
@@ -84,11 +77,6 @@ class Encoder:
     @property
     def found_by_name(self) -> bool:
         return self._kept_at is not None
-
-    @property
-    def decode_at_least(self) -> int | None:
-        """How small a JPEG may be decoded; None for full size."""
-        return None if self.spec.speed == "exact" else 2 * self.spec.size
 
     def prepare(self, image: Image.Image) -> np.ndarray:
         """An RGB image as uint8 (size, size, 3)."""

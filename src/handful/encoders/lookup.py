@@ -21,7 +21,7 @@ DEFAULT_ENCODER = "dinov2-small"
 def open_encoder(choice: str | os.PathLike[str] = DEFAULT_ENCODER, **options: Any) -> Encoder:
     """The encoder for a registered name, a folder of official DINOv2 weights, or an ONNX file.
 
-    Every encoder takes the options `crop` and `speed`; DINOv2 also takes `size` and `patch_mean`.
+    Every encoder takes the option `crop`; DINOv2 also takes `size` and `patch_mean`.
     """
     path = Path(choice)
     if (path / dinov2.WEIGHTS_FILE).is_file() or (path.is_dir() and choice not in ENCODERS):
@@ -43,7 +43,7 @@ def restore_encoder(spec: EncoderSpec, graph: bytes | None, location: str | os.P
         return Encoder.carrying(spec, graph)
     if location is None and spec.name not in ENCODERS:
         raise EncoderError(f"This model needs the encoder {spec.name!r}: install the package that provides it.")
-    encoder = open_encoder(location or spec.name, crop=spec.crop, speed=spec.speed)
+    encoder = open_encoder(location or spec.name, crop=spec.crop)
     if encoder.spec.fingerprint != spec.fingerprint:
         raise EncoderError(
             f"This model was built with other weights ({spec.name}) than those in {location or spec.name}."

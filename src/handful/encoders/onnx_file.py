@@ -18,17 +18,13 @@ from handful.runtime import open_session
 DEFAULT_SIZE = 224
 
 
-def onnx_encoder(path: Path, *, crop: bool = False, speed: str = "exact") -> Encoder:
+def onnx_encoder(path: Path, *, crop: bool = False) -> Encoder:
     """Wrap the network in `path`. docs/encoders.md says what its input and outputs may be."""
     try:
         network = onnx.load(path, format="protobuf")
     except (DecodeError, OSError, onnx.checker.ValidationError) as error:
         raise EncoderError(f"{path} is not a readable ONNX file ({error}): export it again.") from error
-    return wrap_network(network, path.name, crop=crop, speed=speed)
-
-
-def wrap_network(network: onnx.ModelProto, name: str, *, crop: bool, speed: str) -> Encoder:
-    network = compose.add_prefix(network, "network/")
+    name, network = path.name, compose.add_prefix(network, "network/")
     constants = {tensor.name for tensor in network.graph.initializer}
     inputs = [value for value in network.graph.input if value.name not in constants]
     shape = [side.dim_value for side in inputs[0].type.tensor_type.shape.dim] if len(inputs) == 1 else []
@@ -49,7 +45,7 @@ def wrap_network(network: onnx.ModelProto, name: str, *, crop: bool, speed: str)
         raise EncoderError(f"onnxruntime cannot run {name} on a {size}×{size} image: {error}") from error
     after, spaces = _pool(network, [output.shape for output in outputs], name)
     graph = _join(network, feed, after, size, [embeddings_output(sum(spaces))])
-    return Encoder.carrying(EncoderSpec(name, hashlib.sha256(graph).hexdigest(), size, spaces, crop, speed), graph)
+    return Encoder.carrying(EncoderSpec(name, hashlib.sha256(graph).hexdigest(), size, spaces, crop), graph)
 
 
 def _feed(network: onnx.ModelProto, given: onnx.ValueInfoProto, channels_first: bool) -> GraphBuilder:

@@ -12,7 +12,7 @@ from handful.heads.spaces import unit
 from handful.model.examples import ExampleSet
 
 # Near-copies are judged against the set's own variety, since one fixed camera makes all frames alike.
-NEAR_SHARE = 0.15  # of the cosine distance between distinct classmates
+NEAR_SHARE = 0.2  # of the cosine distance between distinct classmates
 NEAR_AT_MOST = 0.05
 SAME = 1e-5  # what float32 makes of a distance of zero
 FEWEST_DIMENSIONS = 16  # below this, unrelated vectors are near by chance

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 from sklearn.utils import Tags, TransformerTags
 
-from handful.encoders import DEFAULT_ENCODER, DEFAULT_SPEED, Encoder
+from handful.encoders import DEFAULT_ENCODER, Encoder
 from handful.errors import InputError, UnreadableImageError
 from handful.heads import DEFAULT_HEAD
 from handful.images import ImageInput
@@ -37,7 +37,6 @@ class ImageClassifier(Classifier):
         head: "calibrated", "ideal", "prototype", or one that another package registers.
         false_reject_rate: The share of good images that may be called unknown.
         crop: Look at the centre square, in place of the whole frame.
-        speed: "exact", "balanced" or "fast". Queries are always embedded as the examples were.
         checkpoint: A run of `handful train`, which brings its own encoder and head.
     """
 
@@ -48,14 +47,12 @@ class ImageClassifier(Classifier):
         head: str = DEFAULT_HEAD,
         false_reject_rate: float = 0.05,
         crop: bool = False,
-        speed: str = DEFAULT_SPEED,
         checkpoint: Location | None = None,
     ) -> None:
         self.encoder = encoder
         self.head = head
         self.false_reject_rate = false_reject_rate
         self.crop = crop
-        self.speed = speed
         self.checkpoint = checkpoint
 
     def fit(self, X: Location | Iterable[ImageInput], y: Any = None, *, decisions: Location | None = None) -> Self:
@@ -97,7 +94,7 @@ class ImageClassifier(Classifier):
         export_model(self._fitted, path)
 
     def _choose(self) -> tuple[Encoder, HeadChoice]:
-        return choose(self.encoder, self.head, self.checkpoint, self.crop, self.speed)
+        return choose(self.encoder, self.head, self.checkpoint, self.crop)
 
     def _vectors(self, X: Any) -> np.ndarray:
         vectors = self.transform(X)

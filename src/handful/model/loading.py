@@ -22,7 +22,7 @@ def load(
         estimator.n_features_in_ = sum(model.head.spaces)
     else:
         spec = model.encoder.spec
-        estimator = ImageClassifier(encoder=encoder or spec.name, crop=spec.crop, speed=spec.speed)
+        estimator = ImageClassifier(encoder=encoder or spec.name, crop=spec.crop)
     estimator.set_params(head=model.head.name, false_reject_rate=model.false_reject_rate)
     estimator._adopt(model)
     return estimator

@@ -20,7 +20,7 @@ class DinoV2Small(Backbone):
         super().__init__(images)
         if images.size % PATCH:
             raise InputError(f"{self.title} needs a multiple of {PATCH} pixels: add --set images.size=112, say.")
-        self._encoder = open_encoder(self.title.lower(), size=images.size, speed="exact")
+        self._encoder = open_encoder(self.title.lower(), size=images.size)
         self.width = sum(self._encoder.spec.spaces)
 
     def forward(self, images: Tensor) -> Tensor:
