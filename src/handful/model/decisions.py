@@ -1,10 +1,10 @@
-"""What the user decided about examples in review. docs/file-formats.md describes the file."""
+"""What the user decided about examples in review. docs/review.md describes the file."""
 
 from __future__ import annotations
 
 import json
 import os
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import Any
 
@@ -17,6 +17,11 @@ from handful.model.model import check_rate
 
 FILE_NAME = "handful-decisions.json"
 FORMAT_VERSION = 1
+
+
+def decision_key(content_hash: str, name: str) -> str:
+    """What a decision is filed under. A missing or empty file has no content, so its name stands in until it has."""
+    return content_hash or f"name:{name}"
 
 
 @dataclass(frozen=True)
@@ -52,36 +57,39 @@ class Decisions:
             record = json.loads(path.read_bytes())
             if record["version"] > FORMAT_VERSION:
                 raise ModelFileError(f"{path} is from a newer Handful (format {record['version']}): upgrade Handful.")
-            if record["false_reject_rate"] is not None:
-                check_rate(record["false_reject_rate"])
-            return cls({key: _decision(value) for key, value in record["images"].items()}, record["false_reject_rate"])
+            if (rate := record.get("false_reject_rate")) is not None:
+                check_rate(rate)
+            return cls({key: _decision(value) for key, value in record["images"].items()}, rate)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise ModelFileError(f"{path} is damaged ({error}): mend it, or move it away to start afresh.") from error
 
     def record(self) -> dict[str, Any]:
-        images = {key: asdict(decision) | {"was": list(decision.was)} for key, decision in self.images.items()}
+        images = {key: vars(decision) | {"was": list(decision.was)} for key, decision in self.images.items()}
         return {"version": FORMAT_VERSION, "false_reject_rate": self.false_reject_rate, "images": images}
 
     def write(self, path: str | os.PathLike[str]) -> None:
         write_whole(path, json.dumps(self.record(), indent=1) + "\n")
 
-    def binding(self, content_hash: str, label: str) -> Decision | None:
+    def binding(self, key: str, label: str) -> Decision | None:
         """The decision about an example that the source labels `label`, unless it has lapsed."""
-        decision = self.images.get(content_hash)
+        decision = self.images.get(key)
         return decision if decision and (label in decision.was or label == decision.label) else None
 
     def apply(self, examples: ExampleSet) -> tuple[ExampleSet, np.ndarray]:
         """The examples relabelled, confirmed and without the excluded, and the indices of those that are left."""
         labels, confirmed = examples.labels.tolist(), examples.confirmed.copy()
-        for index, content_hash in enumerate(examples.hashes):
-            if decision := self.binding(content_hash, labels[index]):
+        for index, key in enumerate(map(decision_key, examples.hashes, examples.names)):
+            if decision := self.binding(key, labels[index]):
                 labels[index], confirmed[index] = decision.label, True
         kept = np.flatnonzero([label is not None for label in labels])
         return replace(examples[kept], labels=np.array([labels[i] for i in kept]), confirmed=confirmed[kept]), kept
 
 
 def _decision(record: dict[str, Any]) -> Decision:
-    decision = Decision(record["label"], tuple(record["was"]), record["name"], record["file"])
+    was, name, file = record["was"], record.get("name", ""), record.get("file")
+    if not (isinstance(was, list) and all(isinstance(text, str) for text in [*was, name, file or ""])):
+        raise ValueError("'was' must be a list of labels, and 'name' and 'file' must be text")
+    decision = Decision(record["label"], tuple(was), name, file)
     if not (decision.label is None or (isinstance(decision.label, str) and decision.label)):
         raise ValueError(f"{decision.label!r} is no label")
     for style in (PurePosixPath, PureWindowsPath) if decision.file is not None else ():

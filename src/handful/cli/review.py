@@ -1,0 +1,117 @@
+from __future__ import annotations
+
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from handful.cli import options
+from handful.cli.fitting import DEFAULT_RATE, Choices
+from handful.cli.output import check_targets, note, progress_bars, say
+from handful.errors import InputError
+
+if TYPE_CHECKING:
+    import socket
+
+    from handful.encoders import Encoder
+    from handful.model.sources import ReadSource
+
+USUAL_PORT = 8765
+
+
+def review(
+    source: options.Source,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Keep this model file up to date.")
+    ] = None,
+    port: Annotated[
+        int | None, typer.Option(metavar="N", min=0, max=65535, help=f"Default: {USUAL_PORT}, or else any free port.")
+    ] = None,
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the page's address.")] = False,
+    export: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.csv|DIR", help="Open no page: write the corrected table, or a corrected folder."),
+    ] = None,
+    encoder: options.EncoderChoice = None,
+    head: options.HeadName = None,
+    crop: options.Crop = False,
+    checkpoint: options.Checkpoint = None,
+    decisions: options.DecisionsFile = None,
+    encoding: options.Encoding = None,
+) -> None:
+    """Keep, relabel or exclude examples on a local page, and make classes of unknown images."""
+    from handful.model.decisions import FILE_NAME
+    from handful.web import require_web
+
+    choices, root = Choices(encoder, head, checkpoint, crop), source if source.is_dir() else source.parent
+    if export and output:
+        raise typer.BadParameter("--export writes no model: leave -o out, and use handful fit")
+    check_targets([output], [source, decisions or root / FILE_NAME])
+    if export:
+        _export(source, export, choices, decisions, encoding)
+        return
+    require_web()
+    from handful.web.listening import run, url_of
+    from handful.web.review.inbox import Inbox
+    from handful.web.review.ledger import Ledger
+    from handful.web.review.refitting import Refitter
+    from handful.web.review.routes import About, create_review
+
+    with _listen(port) as listener:
+        opened, choice = choices.open()
+        read = _read(source, opened, decisions, encoding, may_be_new=True)
+        refitter = Refitter(Ledger(read), opened, choice, DEFAULT_RATE, output)
+        with closing(refitter), closing(Inbox(opened)) as inbox:
+            app = create_review(refitter, inbox, About(source.resolve().name, root, read.notes))
+            say(url_of(listener))
+            note(f"Open that address. Each decision is saved at once, in {read.decisions_file}. Ctrl+C stops.")
+            if not no_browser and sys.stdout.isatty():
+                typer.launch(url_of(listener))
+            run(app, listener)
+            if refitter.pending():
+                note("Finishing the model. Your decisions are saved already.")
+    if output:
+        note(f"Wrote {output}")
+
+
+def _listen(port: int | None) -> socket.socket:
+    from handful.web.listening import Access, listen
+
+    try:
+        return listen(Access(), USUAL_PORT if port is None else port)
+    except InputError:
+        if port is not None:
+            raise
+        return listen(Access(), 0)
+
+
+def _read(source: Path, encoder: Encoder, decisions: Path | None, encoding: str | None, may_be_new: bool) -> ReadSource:
+    from handful.model.sources import read_source
+
+    with progress_bars() as progress:
+        read = read_source(source, encoder, decisions, encoding, progress, may_be_new)
+    for line in read.notes:
+        note(f"Note: {line}")
+    return read
+
+
+def _export(source: Path, target: Path, choices: Choices, decisions: Path | None, encoding: str | None) -> None:
+    from handful.files import write_whole
+    from handful.web.review.corrections import corrected_table, write_corrected_folder
+    from handful.web.review.ledger import Ledger
+
+    as_table = target.suffix.lower() == ".csv"
+    if as_table:
+        check_targets([target], [source, decisions])
+    elif target.suffix.lower() in (".tsv", ".xlsx", ".zip", ".json"):
+        raise InputError(f"Cannot export as {target.suffix}: give a name that ends in .csv, or a new folder.")
+    elif target.exists() or target.resolve().is_relative_to(source.resolve()):
+        raise InputError(f"{target} exists already or lies among the examples: give a new folder outside them.")
+    standing = Ledger(_read(source, choices.open()[0], decisions, encoding, may_be_new=False)).standing
+    if as_table:
+        write_whole(target, corrected_table(standing, target.parent))
+    else:
+        write_corrected_folder(standing, target)
+    note(f"Wrote {target}")

@@ -1,0 +1,7 @@
+"""The HTTP API and the review page. They need the extra `web`."""
+
+from handful.errors import require_extra
+
+
+def require_web() -> None:
+    require_extra("web", "fastapi", "python_multipart", "uvicorn")

@@ -1,0 +1,1 @@
+"""The review page: decisions about examples, and the model that follows them."""

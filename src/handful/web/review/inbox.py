@@ -1,0 +1,62 @@
+"""New images that were dropped on the page. They last until the server stops, unless they are made examples."""
+
+import tempfile
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from handful.encoders import EmbeddingCache, Encoder
+from handful.errors import InputError
+from handful.model.embedding import embed_image
+
+MOST_IMAGES = 2_000
+
+
+@dataclass(frozen=True, eq=False)
+class Arrival:
+    """A readable new image. `path` is its temporary copy, and `vector` its (dimensions,) embedding."""
+
+    content_hash: str
+    name: str
+    path: Path
+    vector: np.ndarray
+
+
+class Inbox:
+    """`arrivals`, by content hash, is replaced and never changed, so any thread may read it."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self.arrivals: dict[str, Arrival] = {}
+        self._encoder = encoder
+        self._cache = EmbeddingCache(encoder.spec)
+        self._folder = tempfile.TemporaryDirectory(prefix="handful-review-", ignore_cleanup_errors=True)
+        self._lock = threading.Lock()
+
+    def take(self, name: str, content: bytes) -> str | None:
+        """Embed and keep an image. Returns a sentence if it cannot be read."""
+        embedded = embed_image(self._encoder, content, self._cache)
+        if embedded.vector is None:
+            return f"{name}: {embedded.error}"
+        key = embedded.content_hash
+        with self._lock:
+            if key not in self.arrivals:
+                if len(self.arrivals) >= MOST_IMAGES:
+                    raise InputError(
+                        f"The page holds {MOST_IMAGES:,} new images at most: use handful predict for more."
+                    )
+                path = Path(self._folder.name, key)
+                path.write_bytes(content)
+                self.arrivals = self.arrivals | {key: Arrival(key, name, path, embedded.vector)}
+        return None
+
+    def empty(self) -> None:
+        with self._lock:
+            arrivals, self.arrivals = self.arrivals, {}
+            for arrival in arrivals.values():
+                arrival.path.unlink(missing_ok=True)
+
+    def close(self) -> None:
+        self._cache.close()
+        self._folder.cleanup()
