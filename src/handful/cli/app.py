@@ -8,7 +8,23 @@ from typing import Annotated
 import typer
 
 from handful import __version__
-from handful.cli import add, audit, bench, data, demo, evaluate, export, fit, info, methods, predict, remove, review, serve, train
+from handful.cli import (
+    add,
+    audit,
+    bench,
+    data,
+    demo,
+    evaluate,
+    export,
+    fit,
+    info,
+    methods,
+    predict,
+    remove,
+    review,
+    serve,
+    train,
+)
 from handful.cli.output import printable
 from handful.errors import HandfulError
 
