@@ -56,7 +56,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--classes", type=int, default=10)
     parser.add_argument("--examples", type=int, default=20, help="in each class")
-    parser.add_argument("--decisions", type=int, default=8)
+    parser.add_argument("--rested", type=int, default=4, help="decisions, each after the last refit has ended")
+    parser.add_argument("--hurried", type=int, default=8, help="decisions about a second apart")
     options, for_review = parser.parse_known_args()
     with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
         folder = write_examples(Path(scratch, "examples"), options.classes, options.examples)
@@ -68,14 +69,16 @@ def main() -> None:
             print(f"first thumbnail: {time.perf_counter() - start:.2f} s")
             page.click("#review")
             page.wait_for_selector("#viewer[open]")
-            settle(page)
-            times = [page.evaluate(TIME_A_DECISION, True) for _ in range(options.decisions)]
+            if options.rested:
+                settle(page)
+            times = [page.evaluate(TIME_A_DECISION, True) for _ in range(options.rested)]
             hurried = []
-            for number in range(options.decisions):  # each falls at another point of the last one's refit
+            for number in range(options.hurried):  # each falls at another point of the last one's refit
                 hurried.append(page.evaluate(TIME_A_DECISION, False))
-                time.sleep(0.3 + number / options.decisions)
-    for pace, measured in {"after a rest": times, "in a run": hurried}.items():
-        for stage in measured[0]:
+                time.sleep(0.3 + number / options.hurried)
+            server.kill()  # or it would finish the model first
+    for pace, measured in {"rested": times, "hurried": hurried}.items():
+        for stage in measured[0] if measured else ():
             seconds = [one[stage] / 1000 for one in measured]
             print(f"{pace}, {stage}: median {statistics.median(seconds):.2f} s, worst {max(seconds):.2f} s")
 

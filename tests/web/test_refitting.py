@@ -4,8 +4,9 @@ from contextlib import closing
 
 import numpy as np
 
+from handful.heads import Head
 from handful.model.model_file import load_model
-from handful.web.review import refitting, views
+from handful.web.review import views
 from handful.web.review.refitting import Refitter
 from tests.web.driving import PATIENCE
 
@@ -18,15 +19,15 @@ def wait_until(refitter, done):
 
 
 def test_decisions_and_the_audit_do_not_wait_for_a_slow_calibration(tiny, ledger_of, patterns, monkeypatch):
-    started, released, sizes, fit_model = threading.Event(), threading.Event(), [], refitting.fit_model
+    started, released, sizes, held_out = threading.Event(), threading.Event(), [], Head.held_out
 
-    def held_up(examples, *rest):
+    def held_up(head, examples, fit):
         sizes.append(len(examples))
         started.set()
         released.wait(PATIENCE)
-        return fit_model(examples, *rest)
+        return held_out(head, examples, fit)
 
-    monkeypatch.setattr(refitting, "fit_model", held_up)
+    monkeypatch.setattr(Head, "held_out", held_up)
     with closing(Refitter(ledger_of(patterns), *tiny, 0.05, None)) as refitter:
         assert started.wait(PATIENCE)
         for count, entry in enumerate(refitter.ledger.standing.entries[:5], 1):

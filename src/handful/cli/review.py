@@ -62,7 +62,9 @@ def review(
     with _listen(port) as listener:
         opened, choice = choices.open()
         read = _read(source, opened, decisions, encoding, may_be_new=True)
-        refitter = Refitter(Ledger(read), opened, choice, DEFAULT_RATE, output)
+        with progress_bars() as progress:
+            progress("Fitting", 0, None)
+            refitter = Refitter(Ledger(read), opened, choice, DEFAULT_RATE, output)
         with closing(refitter), closing(Inbox(opened)) as inbox:
             app = create_review(refitter, inbox, About(source.resolve().name, root, read.notes))
             say(url_of(listener))

@@ -1,6 +1,7 @@
 """Where a server listens and who may use it."""
 
 import ipaddress
+import logging
 import signal
 import socket
 from collections.abc import Iterable
@@ -78,6 +79,7 @@ def url_of(listener: socket.socket) -> str:
 
 
 def server_for(app: ASGIApp) -> uvicorn.Server:
+    logging.getLogger("python_multipart").setLevel(logging.ERROR)  # a malformed body is told to its sender
     settings = uvicorn.Config(
         app, log_level="warning", ws="none", server_header=False, timeout_graceful_shutdown=GRACE_SECONDS
     )

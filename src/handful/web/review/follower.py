@@ -15,7 +15,7 @@ class Follower:
     def __init__(self, work: Callable[[], None], failed: Callable[[Exception], None], settle: float = 0) -> None:
         self._work = work
         self._failed = failed
-        self._settle = settle
+        self.settle = settle
         self._poked = threading.Event()
         self.stopping = False
         self._thread = threading.Thread(target=self._follow, daemon=True)
@@ -35,7 +35,7 @@ class Follower:
             self._poked.clear()
             if self.stopping:
                 return
-            if not self._poked.wait(self._settle):
+            if not self._poked.wait(self.settle):
                 try:
                     self._work()
                 except Exception as error:  # the thread must live to follow the next change

@@ -5,10 +5,10 @@ from __future__ import annotations
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +19,6 @@ from handful.heads import HeldOut
 from handful.heads.threshold import threshold_for
 from handful.model.audit import audit_of
 from handful.model.copies import merge_copies
-from handful.model.fitting import fit_model
 from handful.model.model import HeadChoice, Model
 from handful.model.model_file import save_model
 from handful.model.scorers import HeadScorer
@@ -29,17 +28,20 @@ from handful.web.review.follower import Follower
 from handful.web.review.ledger import Ledger
 from handful.web.review.standing import Entry, Standing
 
-CALIBRATE_AFTER = 0.3  # seconds without a decision
+# Seconds without a decision
+AUDIT_AFTER_AT_MOST = 0.5
+CALIBRATE_AFTER = 0.3
 SAVE_AFTER = 0.5
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """The model of one revision, and the entry of each of its examples."""
+    """The model of one revision, the entry of each of its examples, and the calibration that goes with its fit."""
 
     revision: int
     model: Model
     entries: list[Entry]
+    hold_out: Callable[[], HeldOut]
 
     @cached_property
     def row_of(self) -> dict[str, int]:
@@ -76,7 +78,8 @@ class Refitter:
         self.ledger = ledger
         self.encoder = encoder
         self.output = output
-        self._head = head
+        self._choice = head
+        self._head = head.build()
         self._default_rate = rate
         self._changed = threading.Condition()
         self._saved: Standing | None = None
@@ -84,8 +87,9 @@ class Refitter:
         self.problem: str | None = None
         self.calibrated: Fitted | None = None
         self.accuracy: Accuracy | None = None
+        start = time.monotonic()
         self.first = self.audited = self._audit_of(ledger.standing)
-        self._auditor = Follower(self._audit, self._fail)
+        self._auditor = Follower(self._audit, self._fail, _audit_after(start))
         self._calibrator = Follower(self._calibrate_and_estimate, self._fail, CALIBRATE_AFTER)
         self._saver = Follower(self._save, self._fail, SAVE_AFTER)
         self._calibrator.poke()
@@ -127,32 +131,37 @@ class Refitter:
         for follower in (self._calibrator, self._auditor, self._saver):
             follower.stop()
         if "model" in self.pending():
+            self._audit()
             self._calibrate()
             self._save()
 
     def _audit_of(self, standing: Standing) -> Fitted:
-        """`fit_model` without its slow half, the holding out."""
+        """The first half of `fit_model`. `_calibrate` is the second."""
         examples, entries = standing.examples()
-        head, merged = self._head.build(), merge_copies(examples)
-        fit = head.fit(merged.examples)
+        merged = merge_copies(examples)
+        fit = self._head.fit(merged.examples)
         held_out = self.calibrated.model.held_out if self.calibrated else HeldOut(np.zeros(0), np.zeros(0))
-        threshold = threshold_for(held_out, self.rate, head.default_threshold)
-        audit, scorer = audit_of(examples, merged, fit), HeadScorer(head, fit.state)
-        model = Model(examples, merged.classes, audit, self._head, scorer, held_out, self.rate, threshold, self.encoder)
-        return Fitted(standing.revision, model, entries)
+        threshold = threshold_for(held_out, self.rate, self._head.default_threshold)
+        audit, scorer = audit_of(examples, merged, fit), HeadScorer(self._head, fit.state)
+        model = Model(
+            examples, merged.classes, audit, self._choice, scorer, held_out, self.rate, threshold, self.encoder
+        )
+        return Fitted(standing.revision, model, entries, partial(self._head.held_out, merged.examples, fit))
 
     def _audit(self) -> None:
         if "audit" in self.pending():
+            start = time.monotonic()
             self.audited = self._audit_of(self.ledger.standing)
+            self._auditor.settle = _audit_after(start)
             self._announce()
         self._calibrator.poke()
 
     def _calibrate(self) -> Fitted:
-        standing = self.ledger.standing
-        if self.calibrated is None or self.calibrated.revision != standing.revision:
-            examples, entries = standing.examples()
-            model = fit_model(examples, self._head, self.rate, self.encoder)
-            self.calibrated = Fitted(standing.revision, model, entries)
+        audited = self.audited
+        if self.calibrated is None or self.calibrated.revision != audited.revision:
+            held_out = audited.hold_out()
+            threshold = threshold_for(held_out, audited.model.false_reject_rate, self._head.default_threshold)
+            self.calibrated = replace(audited, model=replace(audited.model, held_out=held_out, threshold=threshold))
             self._announce()
         return self.calibrated
 
@@ -191,3 +200,8 @@ class Refitter:
         with self._changed:
             self.version += 1
             self._changed.notify_all()
+
+
+def _audit_after(last_start: float) -> float:
+    """A slow audit lets the page draw the next suspect first; a quick one starts at once."""
+    return min((time.monotonic() - last_start) / 10, AUDIT_AFTER_AT_MOST)
