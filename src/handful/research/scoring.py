@@ -10,7 +10,7 @@ from handful.research.episodes import OUTSIDE, Episodes
 from handful.research.features import device_of, evaluating
 from handful.research.methods.base import Method
 
-NUMBERS_PER_BATCH = 2**20
+NUMBERS_PER_BATCH = 2**19  # of features; larger batches fall out of the processor's cache
 
 
 @dataclass(frozen=True)

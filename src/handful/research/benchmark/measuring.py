@@ -10,7 +10,7 @@ import torch
 from handful.errors import InputError
 from handful.progress import Progress, silent
 from handful.research.benchmark.suites import Condition
-from handful.research.data import DATASETS, Dataset, Split, open_dataset
+from handful.research.data import DATASETS, Dataset, Split, open_dataset, prepared_datasets
 from handful.research.episodes import Episodes, EpisodeSampler, Task
 from handful.research.features import device_of, embed
 from handful.research.hardware import describe_hardware
@@ -116,7 +116,10 @@ class Benchmark:
         return dataset.split(only if classes == "novel" and len(dataset.counts) == 1 else classes)
 
     def _sampler(self, condition: Condition) -> EpisodeSampler:
-        known = self._split(condition.data or self.runs[0].recipe.data, condition.classes)
+        data = condition.data or self.runs[0].recipe.data
+        if not (condition.data or data in DATASETS or any(data == each.name for each in prepared_datasets())):
+            raise InputError(f"{self.runs[0].title} was trained on the folder {data}: name test images with --data.")
+        known = self._split(data, condition.classes)
         unknown = foreign = None
         if condition.unknown_data and condition.task.unknown_way:
             data, _, classes = condition.unknown_data.rpartition(":")

@@ -8,6 +8,7 @@ METHODS: Registry[type[Method]] = Registry(
     "handful.methods",
     {
         "baseline++": "handful.research.methods.supervised:BaselinePlusPlus",
+        "calibrated": "handful.research.methods.calibrated:Calibrated",
         "conditional-simsiam": "handful.research.methods.conditional_simsiam:ConditionalSimSiam",
         "feat": "handful.research.methods.feat:Feat",
         "ideal-b": "handful.research.methods.ideal:IdealB",

@@ -9,7 +9,7 @@ from typing import Any
 
 from handful.errors import InputError
 from handful.research.backbones import BACKBONES
-from handful.research.runs import find_method, method_settings
+from handful.research.runs import build_method, find_method, method_settings
 from handful.research.training.recipe import Recipe
 
 PRESETS = ("smoke", "laptop", "paper")
@@ -128,8 +128,10 @@ def _overridden(values: dict[str, Any], key: str, value: Any) -> dict[str, Any]:
 
 
 def _on_frozen_backbone(recipe: Recipe) -> Recipe:
-    """Without the pre-training, and with every episodic stage on cached features."""
-    stages = [stage.model_copy(update={"cached": True}) for stage in recipe.stages if stage.sampling == "episodes"]
+    """Without the pre-training, and with the episodic stages on cached features if anything is left to learn."""
+    learns = any(True for _ in build_method(recipe, 1).parameters())
+    episodic = [stage for stage in recipe.stages if stage.sampling == "episodes" and learns]
+    stages = [stage.model_copy(update={"cached": True}) for stage in episodic]
     start = {part: source for part, source in recipe.start.items() if ":" in source}
     note = "Frozen pretrained encoder, which is not comparable with the papers' backbones."
     return recipe.model_copy(update={"stages": tuple(stages), "start": start, "note": note})

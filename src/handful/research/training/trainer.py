@@ -17,7 +17,7 @@ from handful.research.backbones import BACKBONES
 from handful.research.data import Dataset, open_dataset
 from handful.research.episodes import Episodes, EpisodeSampler
 from handful.research.export import encoder_graph
-from handful.research.features import embed
+from handful.research.features import device_of, embed
 from handful.research.hardware import choose_device, describe_hardware
 from handful.research.methods import Method
 from handful.research.runs import RECORD_FILE, WEIGHTS_FILE, Run, build_method, folder_name, load_run
@@ -167,7 +167,7 @@ def _submodule(method: Method, name: str) -> nn.Module:
 def _training_episodes(method: Method, recipe: Recipe, dataset: Dataset, count: int) -> Episodes:
     base = dataset.split("train")
     episodes = EpisodeSampler(recipe.tasks(), base, seed=recipe.seed).sample(range(count))
-    return episodes.map(embed(method, base).__getitem__)
+    return episodes.map(embed(method, base).__getitem__).to(device_of(method))
 
 
 def _discard(folder: Path) -> None:
