@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,7 +27,7 @@ def replacing(target: str | os.PathLike[str]) -> Iterator[Path]:
         yield Path(target)
         return
     final.parent.mkdir(parents=True, exist_ok=True)
-    partial = final.with_name(f".{secrets.token_hex(6)}.partial{final.suffix}")
+    partial = final.with_name(f"{_partial_prefix(final)}{secrets.token_hex(4)}.partial{final.suffix}")
     try:
         yield partial
         with partial.open("rb+") as written:
@@ -34,6 +35,17 @@ def replacing(target: str | os.PathLike[str]) -> Iterator[Path]:
         partial.replace(final)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_partials(target: Path) -> None:
+    """Delete what killed writers of `target` left behind. The caller must know that none is running."""
+    final = target.resolve()
+    for partial in final.parent.glob(f"{_partial_prefix(final)}*.partial*"):
+        partial.unlink(missing_ok=True)
+
+
+def _partial_prefix(final: Path) -> str:
+    return f".{zlib.crc32(os.fsencode(final.name)):08x}-"  # the name itself may be as long as a name can be
 
 
 def write_whole(target: str | os.PathLike[str], content: bytes | str) -> None:

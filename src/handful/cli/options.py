@@ -12,6 +12,7 @@ class Format(StrEnum):
     CSV = "csv"
     JSON = "json"
     JSONL = "jsonl"
+    PARQUET = "parquet"
 
 
 def _check_rate(rate: float | None) -> float | None:

@@ -59,6 +59,14 @@ def write_rows(
     """List rows as they come, in constant memory. A file appears only when it is whole."""
     from handful.report.listing import write_csv, write_json, write_json_lines
 
+    if chosen_format(format, output) is Format.PARQUET:
+        from handful.report.parquet import write_parquet
+
+        if output is None:
+            raise typer.BadParameter("Parquet needs a file: add --output FILE")
+        with replacing(output) as partial:
+            write_parquet(partial, columns, rows)
+        return
     writers = {
         Format.TABLE: _write_table,
         Format.CSV: write_csv,

@@ -3,6 +3,7 @@ from __future__ import annotations
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,6 +12,7 @@ import typer
 from handful.cli import options
 from handful.cli.output import check_targets, note, progress_bars, write_rows
 from handful.errors import InputError
+from handful.progress import Progress
 
 
 def predict(
@@ -26,36 +28,48 @@ def predict(
     group_unknown: Annotated[
         bool, typer.Option("--group-unknown", help="Number the unknown images by look-alikes, in a column 'group'.")
     ] = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on with a killed job that wrote to --output.")] = False,
     encoder: options.EncoderFolder = None,
 ) -> None:
     """Classify images. An unreadable file gets a row too."""
+    from handful.batch.journal import journalled
     from handful.batch.rows import answer_rows
     from handful.batch.sorting import sorted_into
     from handful.images import find_images
     from handful.model.model import PREDICTION_COLUMNS
     from handful.model.model_file import load_model
 
+    if resume and (output is None or group_unknown):
+        raise typer.BadParameter("--resume needs --output FILE, and does not go with --group-unknown")
     check_targets([output], [model_file, *paths])
-    for path in paths if sort_into else []:
+    for path in paths:
         if sort_into and path.is_dir() and sort_into.resolve().is_relative_to(path.resolve()):
             raise InputError(f"{sort_into} lies inside {path}, which is being read: sort into a folder outside it.")
-    model = load_model(model_file, encoder)
-    rows = answer_rows(model, find_images(_given(paths)), group_unknown)
-    if sort_into:
-        rows = sorted_into(sort_into, rows, model.classes.tolist())
+    model, images = load_model(model_file, encoder), find_images(_given(paths))
+
+    def answer(images: Iterator[Path]) -> Iterator[dict[str, Any]]:
+        rows = answer_rows(model, images, group_unknown)
+        return sorted_into(sort_into, rows, model.classes.tolist()) if sort_into else rows
+
     counts: Counter[str] = Counter()
-    with progress_bars(hidden=output is None and sys.stdout.isatty() and len(paths) < 3) as progress:
-
-        def counted_rows() -> Iterator[dict[str, Any]]:
-            for row in rows:
-                counts[row["status"]] += 1
-                progress("Classifying", counts.total(), None)
-                yield row
-            if not counts:
-                raise InputError("There are no images at those paths: check them.")
-
-        write_rows(PREDICTION_COLUMNS + ("group",) * group_unknown, counted_rows(), format, output)
+    resumable = not group_unknown and output and (output.is_file() or not output.exists())  # and so no device or pipe
+    with (
+        journalled(output, model_file, images, answer, resume)
+        if output and resumable
+        else nullcontext(answer(images)) as rows,
+        progress_bars(hidden=output is None and sys.stdout.isatty()) as progress,
+    ):
+        write_rows(PREDICTION_COLUMNS + ("group",) * group_unknown, _counted(rows, counts, progress), format, output)
     note(f"{counts['known']:,} known, {counts['unknown']:,} unknown, {counts['error']:,} unreadable.")
+
+
+def _counted(rows: Iterator[dict[str, Any]], counts: Counter[str], progress: Progress) -> Iterator[dict[str, Any]]:
+    for row in rows:
+        counts[row["status"]] += 1
+        progress("Classifying", counts.total(), None)
+        yield row
+    if not counts:
+        raise InputError("There are no images at those paths: check them.")
 
 
 def _given(paths: list[Path]) -> Iterator[Path | str]:

@@ -1,0 +1,97 @@
+"""The rows of an unfinished job, kept beside its output so that a killed job can go on."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from filelock import FileLock, Timeout
+
+from handful.errors import InputError, ModelFileError
+from handful.files import remove_partials
+
+FORMAT_VERSION = 1
+AFRESH = "leave out --resume to start again"
+
+Row = dict[str, Any]
+Answerer = Callable[[Iterator[Path]], Iterable[Row]]
+
+
+def journal_path(output: Path) -> Path:
+    return output.with_name(f"{output.name}.unfinished")
+
+
+@contextmanager
+def journalled(
+    output: Path, model_file: Path, paths: Iterator[Path], answer: Answerer, resume: bool
+) -> Iterator[Iterator[Row]]:
+    """Yield one row a path: the earlier job's if `resume`, and then those of `answer`, each recorded as it passes.
+
+    The journal is deleted when the block succeeds, and kept if it holds any row when the block fails.
+    """
+    with model_file.open("rb") as file:
+        header = {"version": FORMAT_VERSION, "model": hashlib.file_digest(file, "sha256").hexdigest()}
+    path = journal_path(output)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(f"{path}.lock")
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise InputError(f"Another job is writing {output}: wait for it, or give another file.") from None
+    try:
+        remove_partials(output)
+        with path.open("a+b") as journal:
+            journal.seek(0)
+            if not (resume and _check_header(path, journal.readline(), header)):
+                journal.truncate(0)
+                _append(journal, header)
+            empty = journal.tell()
+            try:
+                yield _rows(journal, paths, answer)
+                journal.truncate(0)
+            finally:
+                worthless = journal.seek(0, 2) <= empty
+                journal.close()
+                if worthless:
+                    path.unlink()
+    finally:
+        lock.release()
+        Path(lock.lock_file).unlink(missing_ok=True)
+
+
+def _check_header(path: Path, line: bytes, header: Row) -> bool:
+    """False if the earlier job did not get as far as writing one."""
+    found = _parsed(line)
+    if found and found.get("version", 0) > FORMAT_VERSION:
+        raise ModelFileError(f"{path} is from a newer Handful (format {found['version']}): upgrade Handful.")
+    if found and found != header:
+        raise InputError(f"The unfinished job used another model: use that one, or {AFRESH}.")
+    return found is not None
+
+
+def _rows(journal: BinaryIO, paths: Iterator[Path], answer: Answerer) -> Iterator[Row]:
+    end = journal.tell()
+    while row := _parsed(journal.readline()):
+        if row["path"] != str(next(paths, "")):
+            raise InputError(f"The files differ from the unfinished job's at {row['path']}: restore them, or {AFRESH}.")
+        end = journal.tell()
+        yield row
+    journal.truncate(end)  # a kill may have left half a line
+    for row in answer(paths):
+        _append(journal, row)
+        yield row
+
+
+def _parsed(line: bytes) -> Row | None:
+    try:
+        found = json.loads(line) if line.endswith(b"\n") else None
+    except ValueError:
+        return None
+    return found if isinstance(found, dict) else None
+
+
+def _append(journal: BinaryIO, row: Row) -> None:
+    journal.write(json.dumps(row).encode() + b"\n")
+    journal.flush()
