@@ -83,3 +83,12 @@ def test_the_front_page_classifies_in_a_browser(client, page, patterns):
     with page.expect_response("**/predict") as response:
         page.click("button")
     assert response.value.json()[0]["closest"] == "cat"
+
+
+def test_an_upload_that_is_cut_off_loses_no_file_silently(client):
+    part = b'--a\r\nContent-Disposition: form-data; name="files"; filename="x.png"\r\n\r\n' + png(0, 1)
+    headers = {"Content-Type": 'multipart/form-data; boundary="a"'}
+    assert len(client.post("/predict", content=part + b"\r\n" + part + b"\r\n--a--\r\n", headers=headers).json()) == 2
+    cut = client.post("/predict", content=part + b"\r\n" + part, headers=headers)
+    assert cut.status_code == 400
+    assert "cut off" in cut.json()["detail"]

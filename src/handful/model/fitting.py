@@ -1,13 +1,16 @@
 """From examples to a model."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from handful.encoders import Encoder
 from handful.errors import InputError
-from handful.heads.threshold import threshold_for
+from handful.heads import HeldOut
+from handful.heads.threshold import Threshold
 from handful.images import MAX_CLASSES, MAX_EXAMPLES
 from handful.model.audit import audit_of
 from handful.model.copies import merge_copies
@@ -31,6 +34,14 @@ def fit_model(
     encoder: Encoder | None = None,
     decisions: Mapping[str, Any] | None = None,
 ) -> Model:
+    model, hold_out = fit_uncalibrated(examples, choice, false_reject_rate, encoder)
+    return replace(model.calibrated_by(hold_out()), decisions=decisions or {})
+
+
+def fit_uncalibrated(
+    examples: ExampleSet, choice: HeadChoice, false_reject_rate: float, encoder: Encoder | None
+) -> tuple[Model, Callable[[], HeldOut]]:
+    """The audited model with its head's default threshold, and the slower step that yields its calibration."""
     check_rate(false_reject_rate)
     check_size(examples.labels)
     if not examples.readable.any():
@@ -38,16 +49,15 @@ def fit_model(
         raise InputError(f"There is no readable example{cause}: a model needs at least one.")
     head, merged = choice.build(), merge_copies(examples)
     fit = head.fit(merged.examples)
-    held_out = head.held_out(merged.examples, fit)
-    return Model(
+    model = Model(
         examples=examples,
         classes=merged.classes,
         audit=audit_of(examples, merged, fit),
         head=choice,
         scorer=HeadScorer(head, fit.state),
-        held_out=held_out,
+        held_out=HeldOut(np.zeros(0), np.zeros(0)),
         false_reject_rate=float(false_reject_rate),
-        threshold=threshold_for(held_out, false_reject_rate, head.default_threshold),
+        threshold=Threshold(head.default_threshold, None),
         encoder=encoder,
-        decisions=decisions or {},
     )
+    return model, partial(head.held_out, merged.examples, fit)

@@ -82,6 +82,9 @@ class Model:
         threshold = threshold_for(self.held_out, false_reject_rate, self.threshold.value)
         return replace(self, false_reject_rate=false_reject_rate, threshold=threshold)
 
+    def calibrated_by(self, held_out: HeldOut) -> Model:
+        return replace(self, held_out=held_out).with_rate(self.false_reject_rate)
+
     @property
     def image_encoder(self) -> Encoder:
         if self.encoder is None:

@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from contextlib import suppress
 
+from python_multipart.multipart import parse_options_header
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
@@ -13,6 +14,7 @@ from handful.web.listening import Access, host_name
 
 MAX_REQUEST_BYTES = 100_000_000
 DEFAULT_QUEUE = 64
+TAIL_BYTES = 4096  # of an upload, in which its closing boundary is looked for
 STALL_SECONDS = 30  # of silence in an upload, which holds a place in the queue
 LINGER_SECONDS = 10
 WITHOUT_TOKEN = "/health"
@@ -87,6 +89,8 @@ class _Exchange:
         self._size = 0
         self._uploading = "transfer-encoding" in headers or int(headers.get("content-length", 0)) > 0
         self._answered_early = False
+        self._boundary = parse_options_header(headers.get("content-type"))[1].get(b"boundary")
+        self._tail = b""
 
     async def receive(self) -> Message:
         try:
@@ -97,6 +101,10 @@ class _Exchange:
         self._uploading = message.get("more_body", False)
         self._size += len(message.get("body", b""))
         _check_size(self._size)
+        if self._boundary and message.get("body") is not None and self._size:
+            self._tail = (self._tail + message["body"])[-TAIL_BYTES:]
+            if not self._uploading and b"--%s--" % self._boundary not in self._tail:  # the parser would drop the part
+                raise HTTPException(400, "The upload is cut off before its closing boundary: send it again.")
         return message
 
     async def send(self, message: Message) -> None:

@@ -8,20 +8,16 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
-
-import numpy as np
 
 from handful.encoders import Encoder
 from handful.errors import HandfulError
 from handful.heads import HeldOut
-from handful.heads.threshold import threshold_for
-from handful.model.audit import audit_of
-from handful.model.copies import merge_copies
+from handful.heads.threshold import Threshold
+from handful.model.fitting import fit_uncalibrated
 from handful.model.model import HeadChoice, Model
 from handful.model.model_file import save_model
-from handful.model.scorers import HeadScorer
 from handful.report.estimate import estimate_accuracy
 from handful.report.findings import estimate_summary, needing_attention
 from handful.web.review.follower import Follower
@@ -79,7 +75,6 @@ class Refitter:
         self.encoder = encoder
         self.output = output
         self._choice = head
-        self._head = head.build()
         self._default_rate = rate
         self._changed = threading.Condition()
         self._saved: Standing | None = None
@@ -136,17 +131,11 @@ class Refitter:
             self._save()
 
     def _audit_of(self, standing: Standing) -> Fitted:
-        """The first half of `fit_model`. `_calibrate` is the second."""
         examples, entries = standing.examples()
-        merged = merge_copies(examples)
-        fit = self._head.fit(merged.examples)
-        held_out = self.calibrated.model.held_out if self.calibrated else HeldOut(np.zeros(0), np.zeros(0))
-        threshold = threshold_for(held_out, self.rate, self._head.default_threshold)
-        audit, scorer = audit_of(examples, merged, fit), HeadScorer(self._head, fit.state)
-        model = Model(
-            examples, merged.classes, audit, self._choice, scorer, held_out, self.rate, threshold, self.encoder
-        )
-        return Fitted(standing.revision, model, entries, partial(self._head.held_out, merged.examples, fit))
+        model, hold_out = fit_uncalibrated(examples, self._choice, self.rate, self.encoder)
+        if self.calibrated:
+            model = model.calibrated_by(self.calibrated.model.held_out)
+        return Fitted(standing.revision, model, entries, hold_out)
 
     def _audit(self) -> None:
         if "audit" in self.pending():
@@ -159,9 +148,10 @@ class Refitter:
     def _calibrate(self) -> Fitted:
         audited = self.audited
         if self.calibrated is None or self.calibrated.revision != audited.revision:
-            held_out = audited.hold_out()
-            threshold = threshold_for(held_out, audited.model.false_reject_rate, self._head.default_threshold)
-            self.calibrated = replace(audited, model=replace(audited.model, held_out=held_out, threshold=threshold))
+            # Scores borrowed from an earlier revision must not outlive a calibration that finds none.
+            default = Threshold(self._choice.build().default_threshold, None)
+            model = replace(audited.model, threshold=default).calibrated_by(audited.hold_out())
+            self.calibrated = replace(audited, model=model)
             self._announce()
         return self.calibrated
 
