@@ -7,11 +7,12 @@ HEADS: Registry[type[Head]] = Registry(
     "head",
     "handful.heads",
     {
+        "calibrated": "handful.heads.calibrated:CalibratedHead",
         "checkpoint": "handful.heads.checkpoint:CheckpointHead",
         "ideal": "handful.heads.ideal:IdealHead",
         "prototype": "handful.heads.prototype:PrototypeHead",
     },
 )
-DEFAULT_HEAD = "ideal"
+DEFAULT_HEAD = "calibrated"
 
 __all__ = ["DEFAULT_HEAD", "HEADS", "NO_CLASS", "Examples", "Fit", "Head", "HeldOut"]

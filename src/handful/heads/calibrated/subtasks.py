@@ -1,0 +1,68 @@
+"""Audits any number of examples, by cutting them into tasks of the sizes that the network was trained on."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from handful.heads.calibrated.audit import audit
+from handful.heads.calibrated.layers import Layers
+from handful.heads.spaces import softmax
+
+MOST_CLASSES = 32
+MOST_EXAMPLES = 512
+LEAST_COMPANY = 10  # a small class lends this many examples to every subtask of its group
+
+
+def group_classes(centroids: np.ndarray) -> list[np.ndarray]:
+    """Groups of at most `MOST_CLASSES` similar classes, by halving along the main axis of (classes, dimensions)."""
+    count = len(centroids)
+    groups = -(-count // MOST_CLASSES)
+    if groups == 1:
+        return [np.arange(count)]
+    centred = centroids - centroids.mean(0)
+    order = np.argsort(np.linalg.eigh(centred @ centred.T)[1][:, -1], kind="stable")
+    halves = np.split(order, [count * (groups // 2) // groups])
+    return [half[group] for half in halves for group in group_classes(centroids[half])]
+
+
+def share_out(given: np.ndarray) -> Iterator[np.ndarray]:
+    """Sets of rows that together cover the examples (E, C) of these classes, with every class in every set."""
+    generator = np.random.default_rng(0)
+    members = [generator.permutation(np.flatnonzero(column)) for column in given.T]
+    parts = -(-sum(map(len, members)) // MOST_EXAMPLES)
+    for part in range(parts):
+        chosen = []
+        for rows in members:
+            start, end = part * len(rows) // parts, (part + 1) * len(rows) // parts
+            chosen.append(rows.take(np.arange(start, max(end, start + LEAST_COMPANY)), mode="wrap"))
+        yield np.unique(np.concatenate(chosen))
+
+
+def audit_whole(layers: Layers, vectors: np.ndarray, given: np.ndarray, certain: np.ndarray) -> np.ndarray:
+    """(E, C) the chance that each example shows each class."""
+    if certain.all() or len(given) == 1:
+        return given
+    inputs = (vectors @ vectors.T, given, certain[:, None])
+    logits = audit(layers, *(array[None].astype(np.float64) for array in inputs))[-1][0]
+    return np.where(certain[:, None], given, softmax(logits)[:, :-1])
+
+
+def audit_in_parts(layers: Layers, vectors: np.ndarray, given: np.ndarray, certain: np.ndarray) -> np.ndarray:
+    """The beliefs (E, C). An example is weighed only against the group of classes that its label is in.
+
+    Args:
+        layers: The weights.
+        vectors: (E, dimensions) unit vectors.
+        given: (E, C) the labels; each row sums to 1.
+        certain: (E,) True where the label is not to be doubted.
+    """
+    belief = np.zeros(given.shape)
+    for group in group_classes(given.T @ vectors / given.sum(0)[:, None].clip(1e-9)):
+        labels = given[:, group]
+        summed, times = np.zeros(labels.shape), np.zeros((len(labels), 1))
+        for rows in share_out(labels):
+            shares = labels[rows] / labels[rows].sum(1, keepdims=True)
+            summed[rows] += audit_whole(layers, vectors[rows], shares, certain[rows])
+            times[rows] += 1
+        belief[:, group] = summed / times.clip(1)
+    return belief / belief.sum(1, keepdims=True).clip(1)
