@@ -1,0 +1,1 @@
+"""Trains the network of the `calibrated` head: `python -m handful.research.head --help`."""

@@ -1,0 +1,93 @@
+"""A batch of tasks, and what the audit and the scorer lose on it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch.nn import functional
+
+from handful.heads.calibrated import scorer
+from handful.heads.calibrated.audit import audit
+from handful.heads.calibrated.layers import Layers
+from handful.heads.calibrated.summary import frame, place, summarise
+from handful.research.head.sources import Source
+from handful.research.head.tasks import KNOWN_QUERIES, UNKNOWN_QUERIES, Task, draw_sizes, draw_task
+
+ROUND_WEIGHTS = (0.1, 0.1, 0.2, 1.0)
+BLOCK_WEIGHTS = (0.1, 0.1, 1.0)
+PAIRS = 5000  # of a row and a class, in one batch
+MOST_AUDITED_PAIRS = 7000
+FULL_BATCH = 10  # tasks
+
+
+@dataclass(frozen=True)
+class Batch:
+    """The fields of T tasks of one shape, stacked, with their vectors in the coordinates of each task's frame."""
+
+    examples: torch.Tensor
+    gram: torch.Tensor
+    queries: torch.Tensor
+    outside: torch.Tensor
+    given: torch.Tensor
+    confirmed: torch.Tensor
+    truth: torch.Tensor
+    answers: torch.Tensor
+
+    @property
+    def trust(self) -> float:
+        """The weight of its loss: a few large tasks give a noisier gradient than many small ones."""
+        return min(1.0, len(self.given) / FULL_BATCH) ** 0.5
+
+
+def label_tensors(tasks: list[Task]) -> list[torch.Tensor]:
+    """The last four fields of a `Batch`."""
+    fields = [(task.given, task.confirmed[:, None].astype(np.float32), task.truth, task.answers) for task in tasks]
+    return [torch.from_numpy(np.stack(field)) for field in zip(*fields, strict=True)]
+
+
+def draw_batch(generator: np.random.Generator, sources: list[Source]) -> Batch:
+    sizes = draw_sizes(generator)
+    rows = sizes.sum() + KNOWN_QUERIES + UNKNOWN_QUERIES
+    count = max(1, int(PAIRS / (rows * (len(sizes) + 2 + sizes.sum() / 60))))
+    tasks = [draw_task(generator, sources, sizes) for _ in range(count)]
+    width = min(sizes.sum(), max(task.examples.shape[1] for task in tasks))
+    fields = []
+    for task in tasks:
+        vectors = torch.from_numpy(task.examples)
+        axes = frame(vectors)
+        examples, (queries, outside) = place(axes, vectors)[0], place(axes, torch.from_numpy(task.queries))
+        examples, queries = (functional.pad(x, (0, width - x.shape[1])) for x in (examples, queries))
+        fields.append((examples, vectors @ vectors.T, queries, outside))
+    return Batch(*map(torch.stack, zip(*fields, strict=True)), *label_tensors(tasks))
+
+
+def softened_truth(batch: Batch) -> torch.Tensor:
+    """(T, E, C) the beliefs of a very good audit."""
+    return 0.96 * functional.one_hot(batch.truth, batch.given.shape[-1] + 1)[..., :-1] + 0.02 * batch.given
+
+
+def audit_loss(layers: Layers, batch: Batch) -> tuple[torch.Tensor, torch.Tensor]:
+    """The loss, and the beliefs (T, E, C). A task too large to audit whole is told the truth, softened."""
+    _, size, classes = batch.given.shape
+    if size == 1 or size * classes > MOST_AUDITED_PAIRS:
+        return torch.zeros(()), softened_truth(batch)
+    rounds = audit(layers, batch.gram, batch.given, batch.confirmed)
+    open_to_doubt = 1 - batch.confirmed[..., 0]
+    losses = [functional.cross_entropy(logits.mT, batch.truth, reduction="none") * open_to_doubt for logits in rounds]
+    loss = torch.stack([loss.mean() for loss in losses]) @ torch.tensor(ROUND_WEIGHTS)
+    return loss, torch.lerp(rounds[-1].detach().softmax(-1)[..., :-1], batch.given, batch.confirmed)
+
+
+def scorer_outputs(layers: Layers, batch: Batch, belief: torch.Tensor) -> tuple[list[torch.Tensor], torch.Tensor]:
+    state = summarise(batch.examples, belief, torch.ones_like(batch.confirmed))
+    return scorer.judge(layers, state, *scorer.evidence(state, batch.queries, batch.outside))
+
+
+def scorer_loss(batch: Batch, blocks: list[torch.Tensor], unknown: torch.Tensor) -> torch.Tensor:
+    """Cross-entropy of the class and of "unknown", and a loss on the order of each task's unknown scores."""
+    answers = batch.answers[:, :KNOWN_QUERIES]
+    naming = torch.stack([functional.cross_entropy(logits[:, :KNOWN_QUERIES].mT, answers) for logits in blocks])
+    known, strange = unknown[:, :KNOWN_QUERIES], unknown[:, KNOWN_QUERIES:]
+    rejecting = (functional.softplus(known).mean() + functional.softplus(-strange).mean()) / 2
+    ranking = functional.softplus(known[:, :, None] - strange[:, None, :]).mean()
+    return naming @ torch.tensor(BLOCK_WEIGHTS) + rejecting + ranking
