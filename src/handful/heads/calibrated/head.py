@@ -27,6 +27,8 @@ MOST_LISTED = 100_000
 LEAVE_ONE_OUT = 64  # examples; more are held out in folds
 FOLDS = 10
 ENOUGH_HELD_OUT = 1_500
+HANDICAP = 0.2  # in log odds, measured on validation classes; it fades beyond `HANDICAP_SIZE` examples a class
+HANDICAP_SIZE = 10
 
 
 @cache
@@ -96,7 +98,7 @@ class CalibratedHead(Head):
     """
 
     name = "calibrated"
-    default_threshold = 0.8
+    default_threshold = 0.75  # rejects 5% of known queries on validation tasks with one example a class
 
     @property
     def weights(self) -> Mapping[str, np.ndarray]:
@@ -157,10 +159,15 @@ class CalibratedHead(Head):
         return HeldOut(np.concatenate(scores), weights[np.concatenate(folds)])
 
     def _score_without(self, fit: CalibratedFit, rows: np.ndarray) -> np.ndarray:
-        """The unknown scores of `rows`, (held out,) or (folds, held out), as if they were no examples."""
+        """The unknown scores of `rows`, (held out,) or (folds, held out), as if they were no examples.
+
+        Such a row lacks a classmate that a real query has, and so looks stranger. That handicap is taken off.
+        """
         present = np.ones((*rows.shape[:-1], len(fit.belief)))
         np.put_along_axis(present, rows, 0, axis=-1)
         state = summarise(fit.coordinates, fit.belief, present[..., None])
         if rows.ndim == 1:
             state |= _list_members(state["belief"])
-        return _answer(Layers(self.weights), state, fit.coordinates[rows], np.zeros((*rows.shape, 1)))[1]
+        scores = _answer(Layers(self.weights), state, fit.coordinates[rows], np.zeros((*rows.shape, 1)))[1]
+        handicap = HANDICAP * min(1, HANDICAP_SIZE / fit.belief.sum(0).mean())
+        return scores / (scores + (1 - scores) * np.exp(handicap))

@@ -72,6 +72,15 @@ def evidence(state: Mapping[str, Array], coordinates: Array, outside: Array) -> 
         row[f"ridge.{name}.energy"] = 4 * xp.sqrt(total(slope * slope) + 0.01) - 2
     for name in ("centroid.angle", "centroid.centred", "neighbours.hard", "ridge.fine.balanced", "ridge.broad.cosine"):
         pair[f"{name}.gap"] = below_best(pair[name])
+
+    # How the angle changes if each vector's level is taken out, which turns cosines into correlations.
+    level, step = state["centre"][..., :1], state["centroids"][..., :1, :]
+    levels = (coordinates[..., :1], level + xp.sqrt(state["spread"]) * step, level)
+    of_query, of_class, of_task = (xp.log(xp.abs(1 - x * x) + 0.05) for x in levels)
+    rise = points[..., :1] - step
+    narrowing = xp.log((xp.abs(angle - rise * rise) + 0.05) / (xp.abs(angle) + 0.05))
+    pair["level"] = 10 * ((of_query + of_class) / 2 - of_task - narrowing)
+    row["level"] = 15 * points[..., :1] * level
     return pair, row
 
 

@@ -1,6 +1,6 @@
 """Sums up audited examples as the arrays that a query is compared with. All of the solving happens here.
 
-Shapes: E examples, C classes, R = min(E, dimensions) coordinates. Any leading axes are separate tasks.
+Shapes: E examples, C classes, R = min(E + 1, dimensions) coordinates. Any leading axes are separate tasks.
 """
 
 import math
@@ -17,17 +17,23 @@ TINY = 1e-3
 
 
 def frame(vectors: Array) -> dict[str, Array]:
-    """An origin (1, dimensions) and orthonormal axes (dimensions, R) that span the examples (E, dimensions)."""
+    """An origin (1, dimensions) and orthonormal axes (dimensions, R) that span the examples (E, dimensions).
+
+    The first coordinate is a vector's *level*, its cosine to (1, 1, ...). After a ReLU, that says how dense it is.
+    """
     xp = array_namespace(vectors)
     origin = xp.mean(vectors, axis=-2, keepdims=True)
-    return {"origin": origin, "axes": xp.linalg.qr((vectors - origin).mT)[0]}
+    origin = origin - xp.mean(origin, axis=-1, keepdims=True)
+    axes = xp.linalg.qr(xp.concat([xp.ones_like(origin), vectors - origin], axis=-2).mT)[0]
+    return {"origin": origin, "axes": axes * xp.sign(axes[..., :1, :1])}
 
 
 def place(state: Mapping[str, Array], vectors: Array) -> tuple[Array, Array]:
     """The vectors' coordinates (rows, R) in the `frame`, and their squared distance (rows, 1) from its span."""
     shifted = vectors - state["origin"]
     coordinates = shifted @ state["axes"]
-    return coordinates, array_namespace(vectors).abs(total(shifted * shifted) - total(coordinates * coordinates))
+    rest = shifted - coordinates @ state["axes"].mT
+    return coordinates, total(rest * rest)
 
 
 def _mean(values: Array, weights: Array, prior: float = 0.0, strength: float = TINY) -> Array:
@@ -112,4 +118,5 @@ def summarise(coordinates: Array, belief: Array, present: Array) -> dict[str, Ar
         of_class += [3 * _mean(predicted, company, strength=0.3), 3 * _mean(novelty - usual, belief)]
         of_task += [usual, 4 * xp.sqrt(_mean((novelty - usual) ** 2, weights)), 3 * _mean(fit, total(company))]
         of_task += [2 * _mean(xp.tanh(8 * margin), total(company), strength=1.0)]
+    of_task += [3 * centre[..., :1]]
     return state | {"of_class": xp.stack(of_class, axis=-1), "of_task": xp.stack(of_task, axis=-1)}

@@ -26,7 +26,7 @@ def train(
     work: Work,
     images: Annotated[Path | None, typer.Option(help="First embed IMAGES/<set>/<class>/ into WORK.")] = None,
     conv4: Annotated[Path | None, typer.Option(help="A Conv-4 run of handful train, as one more encoder.")] = None,
-    steps: Annotated[int, typer.Option(min=1)] = 6000,
+    steps: Annotated[int, typer.Option(min=1)] = 7400,
 ) -> None:
     """Embed, train, and write WORK/weights.safetensors. Run it again to go on after a stop."""
     torch.set_num_threads(1)  # the matrices are too small to gain from more

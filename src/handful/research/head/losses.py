@@ -50,7 +50,7 @@ def draw_batch(generator: np.random.Generator, sources: list[Source]) -> Batch:
     rows = sizes.sum() + KNOWN_QUERIES + UNKNOWN_QUERIES
     count = max(1, int(PAIRS / (rows * (len(sizes) + 2 + sizes.sum() / 60))))
     tasks = [draw_task(generator, sources, sizes) for _ in range(count)]
-    width = min(sizes.sum(), max(task.examples.shape[1] for task in tasks))
+    width = min(sizes.sum() + 1, max(task.examples.shape[1] for task in tasks))
     fields = []
     for task in tasks:
         vectors = torch.from_numpy(task.examples)
@@ -90,4 +90,4 @@ def scorer_loss(batch: Batch, blocks: list[torch.Tensor], unknown: torch.Tensor)
     known, strange = unknown[:, :KNOWN_QUERIES], unknown[:, KNOWN_QUERIES:]
     rejecting = (functional.softplus(known).mean() + functional.softplus(-strange).mean()) / 2
     ranking = functional.softplus(known[:, :, None] - strange[:, None, :]).mean()
-    return naming @ torch.tensor(BLOCK_WEIGHTS) + rejecting + ranking
+    return naming @ torch.tensor(BLOCK_WEIGHTS) + rejecting + 2 * ranking

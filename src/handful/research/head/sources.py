@@ -12,7 +12,7 @@ from handful.errors import InputError
 from handful.heads.spaces import unit
 
 SET_SHARES = {"cifar100": 5.0, "grocery": 2.0, "leaves": 1.5, "omniglot": 0.6}
-ENCODER_SHARES = {"dinov2": 5.0, "conv4": 3.0, "resnet18": 1.8, "pixels": 0.5}
+ENCODER_SHARES = {"dinov2": 5.0, "conv4": 4.5, "resnet18": 1.8, "pixels": 0.5}
 SPACE_SHARES = (0.8, 0.2)
 SYNTHETIC_SHARE = 0.13
 

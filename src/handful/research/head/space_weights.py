@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torch.nn import functional
 
 from handful.heads.calibrated.layers import Layers
 from handful.heads.calibrated.weighing import describe, weigh
@@ -67,6 +68,7 @@ def train_space_weights(
         examples = torch.linalg.cholesky(gram[:, :size] + 1e-4 * torch.eye(size))
         queries = torch.linalg.solve_triangular(examples.mT, gram[:, size:], upper=True, left=False)
         outside = (1 - queries.square().sum(-1, keepdim=True)).abs()
+        examples, queries = (functional.pad(x, (1, 0)) for x in (examples, queries))  # a level of 0
         batch = Batch(examples, gram[:, :size], queries, outside, *label_tensors(tasks))
         return scorer_loss(batch, *scorer_outputs(Layers(weights), batch, softened_truth(batch)))[None]
 
