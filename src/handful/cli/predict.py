@@ -2,8 +2,9 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
+from itertools import chain, islice
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,7 +13,8 @@ import typer
 from handful.cli import options
 from handful.cli.output import check_targets, note, progress_bars, write_rows
 from handful.errors import InputError
-from handful.progress import Progress
+
+MOST_COUNTED = 10_000
 
 
 def predict(
@@ -46,6 +48,9 @@ def predict(
         if sort_into and path.is_dir() and sort_into.resolve().is_relative_to(path.resolve()):
             raise InputError(f"{sort_into} lies inside {path}, which is being read: sort into a folder outside it.")
     model, images = load_model(model_file, encoder), find_images(_given(paths))
+    # A list on standard input may come slowly, and a long one would fill memory: those get no total.
+    ahead = [] if Path("-") in paths else list(islice(images, MOST_COUNTED))
+    total, images = len(ahead) if 0 < len(ahead) < MOST_COUNTED else None, chain(ahead, images)
 
     def answer(images: Iterator[Path]) -> Iterator[dict[str, Any]]:
         rows = answer_rows(model, images, group_unknown)
@@ -59,14 +64,17 @@ def predict(
         else nullcontext(answer(images)) as rows,
         progress_bars(hidden=output is None and sys.stdout.isatty()) as progress,
     ):
-        write_rows(PREDICTION_COLUMNS + ("group",) * group_unknown, _counted(rows, counts, progress), format, output)
+        counted = _counted(rows, counts, lambda: progress("Classifying", counts.total(), total))
+        write_rows(PREDICTION_COLUMNS + ("group",) * group_unknown, counted, format, output)
     note(f"{counts['known']:,} known, {counts['unknown']:,} unknown, {counts['error']:,} unreadable.")
 
 
-def _counted(rows: Iterator[dict[str, Any]], counts: Counter[str], progress: Progress) -> Iterator[dict[str, Any]]:
+def _counted(
+    rows: Iterator[dict[str, Any]], counts: Counter[str], tick: Callable[[], None]
+) -> Iterator[dict[str, Any]]:
     for row in rows:
         counts[row["status"]] += 1
-        progress("Classifying", counts.total(), None)
+        tick()
         yield row
     if not counts:
         raise InputError("There are no images at those paths: check them.")
