@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -40,7 +39,7 @@ class EmbeddingClassifier(Classifier):
         examples = self._examples(X, y, reset=True)
         width = examples.embeddings.shape[1]
         spaces = (width,) if self.spaces is None else tuple(np.atleast_1d(self.spaces).tolist())
-        if not all(isinstance(space, Integral) and space > 0 for space in spaces) or sum(spaces) != width:
+        if not all(isinstance(space, int) and space > 0 for space in spaces) or sum(spaces) != width:
             raise InputError(f"spaces={self.spaces!r} must be positive whole widths that add up to {width} columns.")
         self._adopt(fit_model(examples, HeadChoice(self.head, spaces), self.false_reject_rate))
         return self
