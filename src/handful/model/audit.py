@@ -83,7 +83,8 @@ def audit_of(given: ExampleSet, merged: Merged, fit: Fit) -> Audit:
     settled = (verdict == "duplicate") & (labels[copy_of] != labels) & (believed[copy_of] != labels[copy_of])
     _, first = np.unique(row, return_index=True)
     verdict[settled & np.isin(np.arange(len(row)), first)] = "ok"
-    suggested = np.where(mislabelled, merged.classes.astype(object)[believed], None)
+    suggested = merged.classes.astype(object)[believed]
+    suggested[~mislabelled] = None
     return Audit(given.names, given.labels, verdict, suggested, np.where(readable, fit.suspicion[row], 1.0), copy_of)
 
 
