@@ -3,6 +3,7 @@
 Each size is measured on the first set that has enough classes and images.
 """
 
+import warnings
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
@@ -41,6 +42,7 @@ def measure(files: list[Path], most_tasks: int) -> Iterator[dict[str, object]]:
 
 
 def main(files: list[Path], tasks: int = 200) -> None:
+    warnings.filterwarnings("ignore", "The number of unique classes")  # one example a class is meant
     print_rows(measure(files, tasks))
 
 

@@ -19,7 +19,7 @@ from handful.heads.calibrated.weighing import describe, join, weigh
 from handful.heads.spaces import softmax, split
 
 WEIGHTS_FILE = "weights.safetensors"
-FLAG_ABOVE = 0.5  # of suspicion
+FLAG_ABOVE = 0.45  # of suspicion; on validation classes, this finds more bad examples than 0.5 at a better F1
 LEAST_MASS = 0.6  # examples that a class keeps, even if the audit doubts them all
 MOST_PAIRS = 50_000  # of a query and a class, in memory at once
 MOST_DENSE = 1_000_000  # beliefs in a state; beyond that, it lists each class's members

@@ -72,7 +72,8 @@ def embed_files(paths: Sequence[Path], job: Job) -> list[np.ndarray]:
     batches = []
     for start in range(0, len(paths), BATCH):
         images = (Image.open(path).convert("RGB") for path in paths[start : start + BATCH])
-        batches.append(features(np.stack([image.resize((size, size), Image.Resampling.BICUBIC) for image in images])))
+        pixels = [np.asarray(image.resize((size, size), Image.Resampling.BICUBIC)) for image in images]
+        batches.append(features(np.stack(pixels)))
     return [np.concatenate(space) for space in zip(*batches, strict=True)]
 
 

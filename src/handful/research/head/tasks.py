@@ -99,7 +99,7 @@ def _occurrence(values: np.ndarray) -> np.ndarray:
 def _draw_vectors(generator: Generator, source: Source, shown: np.ndarray) -> np.ndarray:
     """Distinct images of the numbered classes, which are often look-alikes, made easier or harder."""
     classes, images, _ = source.vectors.shape
-    pull = generator.choice([0, _between(generator, 0.5, 6)])
+    pull = generator.choice([0.0, float(_between(generator, 0.5, 6))])
     chosen = np.argsort(-pull * source.kinship[generator.integers(classes)] - generator.gumbel(size=classes))
     chosen = generator.permutation(chosen[: shown.max() + 1])
     order = generator.random((len(chosen), images)).argsort(1)
@@ -132,7 +132,7 @@ def _distort(generator: Generator, vectors: np.ndarray, shown: np.ndarray) -> np
         if generator.random() < 0.4:
             vectors = np.maximum(vectors, 0) + 1e-3
     if generator.random() < 0.25:
-        vectors = vectors + generator.choice([generator.uniform(-0.9, 0), _between(generator, 0.2, 4)]) * vectors.mean(
+        vectors = vectors + generator.choice([generator.uniform(-0.9, 0), float(_between(generator, 0.2, 4))]) * vectors.mean(
             0
         )
     return unit(vectors).astype(np.float32)

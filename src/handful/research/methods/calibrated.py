@@ -13,7 +13,7 @@ from handful.research.settings import Settings
 
 
 class CalibratedSettings(Settings):
-    false_reject_rate: float = Field(0.05, gt=0, lt=1)
+    false_reject_rate: float = Field(default=0.05, gt=0, lt=1)
 
 
 class Calibrated(Method):
