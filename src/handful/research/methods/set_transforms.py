@@ -14,6 +14,8 @@ class SetTransform(nn.Module):
     def replaced(self, prototypes: Tensor, queries: Tensor, slots: Tensor) -> Tensor:
         """The transform of each set in which a query has taken one prototype's place, in evaluation mode.
 
+        An override may work in place, and so give no gradient.
+
         Args:
             prototypes: (episodes, way, width).
             queries: (episodes, queries, width).
@@ -72,6 +74,15 @@ def _centred(values: Tensor, axis: int) -> tuple[Tensor, Tensor, Tensor]:
     return mean, centred, (centred * centred).mean(axis, keepdim=True)
 
 
+def _set_moments_with_query(prototypes: Tensor, queries: Tensor, slots: Tensor) -> tuple[Tensor, Tensor]:
+    """Each changed set's mean and variance over its rows, (episodes, queries, 1, width), without building the set."""
+    origin, kept, way = prototypes.mean(1, keepdim=True), 1 - slots, slots.shape[-1]
+    prototypes, queries = prototypes - origin, queries - origin  # small numbers lose less to the subtraction below
+    mean = queries.baddbmm(kept, prototypes, beta=1 / way, alpha=1 / way)
+    squares = queries.square().baddbmm_(kept, prototypes.square(), beta=1 / way, alpha=1 / way)
+    return (mean + origin)[:, :, None], squares.addcmul_(mean, mean, value=-1).clamp_(min=0)[:, :, None]
+
+
 class TaskNorm(SetTransform):
     """Normalises by a learned blend of each channel's moments over the set and each prototype's over its channels."""
 
@@ -89,6 +100,19 @@ class TaskNorm(SetTransform):
         variance = share * set_variance + ((1 - share) * layer_variance + EPSILON)
         variance = torch.addcmul(variance, share * (1 - share) * gap, gap)
         return torch.addcmul(self.bias, torch.addcmul(centred, -share, gap) * variance.rsqrt(), self.weight)
+
+    def replaced(self, prototypes: Tensor, queries: Tensor, slots: Tensor) -> Tensor:
+        """The same result from each vector's own moments, computed once, and with only two arrays of full size."""
+        share = torch.sigmoid(self.slope * prototypes.shape[-2] + self.offset)
+        set_mean, set_variance = _set_moments_with_query(prototypes, queries, slots)
+        layer_mean, centred, layer_variance = (
+            _with_query(*pair, slots) for pair in zip(_centred(prototypes, -1), _centred(queries, -1), strict=True)
+        )
+        gap = set_mean - layer_mean
+        centred.addcmul_(gap, -share)
+        variance = gap.mul_(gap).mul_(share * (1 - share)).add_(share * set_variance)
+        variance.add_((1 - share) * layer_variance + EPSILON)
+        return centred.mul_(variance.rsqrt_()).mul_(self.weight).add_(self.bias)
 
 
 class LayerTaskNorm(SetTransform):
@@ -110,18 +134,19 @@ class LayerTaskNorm(SetTransform):
         return self._share(self.describe(prototypes))
 
     def forward(self, prototypes: Tensor) -> Tensor:
-        return self._blend(prototypes, self.share(prototypes))
+        share, (_, centred, variance) = self.share(prototypes), _centred(prototypes, -2)
+        layer = functional.layer_norm(prototypes, self.weight.shape, eps=EPSILON)
+        blend = torch.addcmul(share * layer, centred, (1 - share) * (variance + EPSILON).rsqrt())
+        return torch.addcmul(self.bias, blend, self.weight)
 
     def replaced(self, prototypes: Tensor, queries: Tensor, slots: Tensor) -> Tensor:
-        described = _with_query(self.describe(prototypes), self.describe(queries), slots)
-        return self._blend(_with_query(prototypes, queries, slots), self._share(described))
+        """The same result with each vector described and layer-normalised once."""
+        share = self._share(_with_query(self.describe(prototypes), self.describe(queries), slots))
+        mean, variance = _set_moments_with_query(prototypes, queries, slots)
+        layers = [functional.layer_norm(rows, self.weight.shape, eps=EPSILON) for rows in (prototypes, queries)]
+        blend = _with_query(prototypes, queries, slots).sub_(mean).mul_(variance.add_(EPSILON).rsqrt_())
+        return blend.lerp_(_with_query(layers[0], layers[1], slots), share).mul_(self.weight).add_(self.bias)
 
     def _share(self, described: Tensor) -> Tensor:
         share = self.decide(described.amax(-2, keepdim=True).relu()).sigmoid()
         return share if self.layer_share is None else torch.full_like(share, self.layer_share)
-
-    def _blend(self, prototypes: Tensor, share: Tensor) -> Tensor:
-        _, centred, variance = _centred(prototypes, -2)
-        layer = functional.layer_norm(prototypes, self.weight.shape, eps=EPSILON)
-        blend = torch.addcmul(share * layer, centred, (1 - share) * (variance + EPSILON).rsqrt())
-        return torch.addcmul(self.bias, blend, self.weight)
