@@ -25,15 +25,15 @@ class Augmentation(Settings):
         blur: Whether to apply a 5×5 Gaussian with a deviation between 0.1 and 2.
     """
 
-    smallest_area: float = Field(0.08, gt=0, le=1)
-    aspect: float = Field(4 / 3, ge=1)
-    overhang: float = Field(0.0, ge=0, le=0.5)
+    smallest_area: float = Field(default=0.08, gt=0, le=1)
+    aspect: float = Field(default=4 / 3, ge=1)
+    overhang: float = Field(default=0.0, ge=0, le=0.5)
     flip: bool = True
-    brightness: float = Field(0.4, ge=0, le=1)
-    contrast: float = Field(0.4, ge=0, le=1)
-    saturation: float = Field(0.4, ge=0, le=1)
-    hue: float = Field(0.0, ge=0, le=0.5)
-    grey: float = Field(0.0, ge=0, le=1)
+    brightness: float = Field(default=0.4, ge=0, le=1)
+    contrast: float = Field(default=0.4, ge=0, le=1)
+    saturation: float = Field(default=0.4, ge=0, le=1)
+    hue: float = Field(default=0.0, ge=0, le=0.5)
+    grey: float = Field(default=0.0, ge=0, le=1)
     blur: bool = False
 
     def __call__(self, images: Tensor, size: int) -> Tensor:

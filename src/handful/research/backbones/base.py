@@ -18,7 +18,7 @@ class ImageSettings(Settings):
         resize: Outside training, scale to this side and crop the centre. By default there is no crop.
     """
 
-    size: int = Field(32, ge=16)
+    size: int = Field(default=32, ge=16)
     resize: int | None = None
     mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
     deviation: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = (0.229, 0.224, 0.225)

@@ -40,7 +40,7 @@ def episode_weights(measurement: Measurement, intra: np.ndarray, inter: np.ndarr
     way, shot = intra.shape
     numbers, noisy = measurement.episodes.support[0].tolist(), measurement.episodes.noisy[0]
     figure = Figure((1.1 * shot + 7, 1.25 * way + 0.5), layout="constrained")
-    left, right = figure.subfigures(1, 2, width_ratios=[1.1 * shot, 7])
+    left, right = figure.subfigures(1, 2, squeeze=False, width_ratios=[1.1 * shot, 7])[0]
     left.suptitle("intra-class weights (red: noisy)")
     for (label, position), panel in np.ndenumerate(left.subplots(way, shot, squeeze=False)):
         panel.imshow(measurement.sampler.pixels(numbers[label][position]))
@@ -62,7 +62,7 @@ def replacement(method: Snatcher, support: Tensor, queries: Tensor) -> Figure:
     slots = torch.eye(support.shape[1], device=support.device)[prediction.logits.argmax(-1)]
     sets = torch.cat([method.transform(prototypes), method.transform.replaced(prototypes, queries, slots)[0]])
     centred = (sets - sets.mean((0, 1))).cpu().numpy()  # (3, way, width)
-    before, *afters = centred @ np.linalg.svd(np.vstack(centred), full_matrices=False).Vh[:2].T
+    before, *afters = centred @ np.linalg.svd(np.concatenate(centred), full_matrices=False).Vh[:2].T
     figure = Figure((8, 4), layout="constrained")
     panels, scores = figure.subplots(1, 2, sharex=True, sharey=True), prediction.unknown_scores["replacement"][0]
     for panel, after, kind, score in zip(panels, afters, ("known", "unknown"), scores, strict=True):

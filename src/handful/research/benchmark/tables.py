@@ -47,7 +47,7 @@ def latex_text(text: str) -> str:
 
 def render(rows: Iterable[Row], style: str, notes: Sequence[str] = ()) -> str:
     """The rows' tables and the notes, in the style `text`, `markdown` or `latex`."""
-    escape = {"text": str, "markdown": markdown_text, "latex": latex_text}[style]
+    escape = {"text": lambda text: text, "markdown": markdown_text, "latex": latex_text}[style]
     return "\n\n".join([*(getattr(table, style)() for table in tables(rows)), *map(escape, notes)]) + "\n"
 
 
@@ -78,7 +78,7 @@ def _table(rows: list[Row], metric: str, paired: bool) -> Table:
     varying = [name for name in described[0] if len({each[name] for each in described}) > 1]
     of_method = [name for name in varying if name in ("backbone", "recipe")]
     lines: dict[str, dict[str, Row]] = defaultdict(dict)
-    columns = {}
+    columns: dict[str, None] = {}
     for row, each in zip(rows, described, strict=True):
         column = ", ".join(each[name] for name in varying if name not in of_method) or metric
         columns[column] = None

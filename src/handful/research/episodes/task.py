@@ -22,12 +22,12 @@ class Task(Settings):
         rate: Exactly round(rate × shot) supports of every class are noisy.
     """
 
-    way: int = Field(5, ge=1)
-    shot: int = Field(5, ge=1)
-    queries: int = Field(15, ge=1)
-    unknown_way: int = Field(0, ge=0)
+    way: int = Field(default=5, ge=1)
+    shot: int = Field(default=5, ge=1)
+    queries: int = Field(default=15, ge=1)
+    unknown_way: int = Field(default=0, ge=0)
     noise: Noise = "none"
-    rate: float = Field(0.0, ge=0, le=1)
+    rate: float = Field(default=0.0, ge=0, le=1)
 
     @property
     def noisy_shots(self) -> int:

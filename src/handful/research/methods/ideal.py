@@ -32,10 +32,10 @@ class IdealSettings(Settings):
     intra_loss_weight: NonNegativeFloat = 0.1
     inter_loss_weight: NonNegativeFloat = 0.1
     learned_weights: bool = True
-    scored_spaces: tuple[Space, ...] = Field(("contrastive", "meta"), min_length=1)
+    scored_spaces: tuple[Space, ...] = Field(default=("contrastive", "meta"), min_length=1)
     clustered_space: Space = "meta"
     similarity: Literal["cosine", "euclidean"] = "cosine"
-    transformer_dropout: float = Field(0.1, ge=0, lt=1)
+    transformer_dropout: float = Field(default=0.1, ge=0, lt=1)
 
     @model_validator(mode="after")
     def _has_a_prototype(self) -> Self:

@@ -27,7 +27,7 @@ class SnatcherSettings(FeatSettings):
 
 
 class SnatcherLSettings(SnatcherSettings):
-    layer_share: float | None = Field(None, ge=0, le=1)
+    layer_share: float | None = Field(default=None, ge=0, le=1)
 
 
 class Snatcher(Feat):

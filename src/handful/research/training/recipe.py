@@ -25,20 +25,20 @@ class Stage(Settings):
     queries: PositiveInt | None = None
 
     augmentation: Augmentation = Augmentation()
-    small_size: int = Field(24, ge=16)
-    small_share: float = Field(0.0, ge=0, le=1)
+    small_size: int = Field(default=24, ge=16)
+    small_share: float = Field(default=0.0, ge=0, le=1)
     cached: bool = False
     images_per_class: PositiveInt | None = None
 
     optimizer: Literal["adam", "adamw", "sgd"] = "adam"
-    learning_rate: float = Field(1e-3, gt=0)
+    learning_rate: float = Field(default=1e-3, gt=0)
     rate_factors: dict[str, NonNegativeFloat] = Field(default_factory=dict)
-    momentum: float = Field(0.9, ge=0, lt=1)
+    momentum: float = Field(default=0.9, ge=0, lt=1)
     weight_decay: NonNegativeFloat = 0.0
     schedule: Literal["steps", "one_cycle"] = "steps"
-    warm_up: float | None = Field(None, ge=0, lt=1)
+    warm_up: float | None = Field(default=None, ge=0, lt=1)
     milestones: tuple[float, ...] = ()
-    decay: float = Field(0.1, gt=0)
+    decay: float = Field(default=0.1, gt=0)
 
     validate_every: PositiveInt = 100
     keep: Literal["best", "last"] = "best"
@@ -86,7 +86,7 @@ class Recipe(Settings):
     note: str = ""
     data: str = "cifar_fs"
     backbone: str = "conv4"
-    seed: int = Field(0, ge=0)
+    seed: int = Field(default=0, ge=0)
     images: ImageSettings = ImageSettings()
     task: Task = Task()
     noise: NoiseMix | None = None

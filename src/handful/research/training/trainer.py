@@ -67,7 +67,8 @@ class Trainer:
         note: Callable[[str], None] = lambda _: None,
     ) -> None:
         self.runs, self.fabric, self.export = runs, fabric or start_fabric(), export
-        self.progress, self.note = (progress, note) if self.fabric.is_global_zero else (silent, lambda _: None)
+        self.progress: Progress = progress if self.fabric.is_global_zero else silent
+        self.note: Callable[[str], None] = note if self.fabric.is_global_zero else lambda _: None
 
     def train(self, recipe: Recipe, *, restart: bool = False) -> Run:
         """`restart` discards what this method's folder holds; the runs that it starts from are kept."""
