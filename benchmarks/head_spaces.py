@@ -15,6 +15,7 @@ from handful.research.head.sources import read_spaces
 PAIRS = {
     "DINOv2 CLS + mean patch": (("dinov2", 0), ("dinov2", 1)),
     "DINOv2 CLS + ResNet-18": (("dinov2", 0), ("resnet18", 0)),
+    "DINOv2 CLS + noise": (("dinov2", 0), ("noise", 0)),
 }
 FIXED = {"first alone": (1.0, 0.0), "second alone": (0.0, 1.0), "equal": (0.5, 0.5)}
 
@@ -28,6 +29,13 @@ class FixedWeights(CalibratedHead):
         return self.shares
 
 
+def read_space(folder: Path, images_set: str, encoder: str, number: int) -> np.ndarray:
+    """(classes, images, dimensions). The encoder "noise" stands for one that is useless for the task."""
+    if encoder == "noise":
+        return np.random.default_rng(0).standard_normal((*read_space(folder, images_set, "dinov2", 0).shape[:2], 64))
+    return read_spaces(folder / f"{images_set}-{encoder}.npz")[number]
+
+
 def figures(head: CalibratedHead, task: Task) -> tuple[float, float]:
     chances, unknown = head.score(head.fit(Examples.plain(task.examples, task.labels)).state, task.queries)
     known = task.answers >= 0
@@ -37,7 +45,7 @@ def figures(head: CalibratedHead, task: Task) -> tuple[float, float]:
 def measure(folder: Path, tasks: int) -> Iterator[dict[str, object]]:
     for images_set in ("cifar100", "grocery"):
         for pair, chosen in PAIRS.items():
-            spaces = [read_spaces(folder / f"{images_set}-{encoder}.npz")[number] for encoder, number in chosen]
+            spaces = [read_space(folder, images_set, *choice) for choice in chosen]
             depth, widths = min(space.shape[1] for space in spaces), tuple(space.shape[2] for space in spaces)
             classes = list(np.concatenate([space[:, :depth] for space in spaces], axis=-1))
             random = np.random.default_rng(0)

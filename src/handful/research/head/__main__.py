@@ -41,7 +41,7 @@ def train(
 def ablation(work: Work, steps: Annotated[int, typer.Option(min=2)] = 400) -> None:
     """After training, compare scorers with other inputs on the validation classes, and print CSV."""
     torch.set_num_threads(1)
-    sources = read_sources(work / "train", synthetic_seed=0), read_sources(work / "validate")
+    sources = read_sources(work / "train", synthetic_seed=0), read_sources(work / "validate", synthetic_seed=1)
     rows = list(ablate(load_file(work / "weights.safetensors"), *sources, steps, work / "ablation"))
     writer = csv.DictWriter(sys.stdout, list(rows[0]), lineterminator="\n")
     writer.writeheader()

@@ -132,9 +132,9 @@ def _distort(generator: Generator, vectors: np.ndarray, shown: np.ndarray) -> np
         if generator.random() < 0.4:
             vectors = np.maximum(vectors, 0) + 1e-3
     if generator.random() < 0.25:
-        vectors = vectors + generator.choice([generator.uniform(-0.9, 0), float(_between(generator, 0.2, 4))]) * vectors.mean(
-            0
-        )
+        vectors = vectors + generator.choice(
+            [generator.uniform(-0.9, 0), float(_between(generator, 0.2, 4))]
+        ) * vectors.mean(0)
     return unit(vectors).astype(np.float32)
 
 
