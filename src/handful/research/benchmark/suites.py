@@ -63,7 +63,7 @@ def _noise(text: str) -> dict[str, str]:
 SEVEN = ["none", *(f"{kind}:{rate}" for kind in ("in_task", "out_of_task", "out_of_domain") for rate in (0.2, 0.4))]
 NOISE = Suite(
     "The seven settings of IDEAL's Tables 1 to 4",
-    ("ideal-b", "ideal-t", "ideal-b/uniform-weights", "ideal-t/uniform-weights", "protonet-pretrained", "protonet"),
+    ("ideal-b", "ideal-t", "ideal-b/uniform-weights", "protonet-pretrained", "protonet"),
     tuple(map(Condition, varied([Task()], {}, SEVEN))),
 )
 OPEN_SET = Suite(

@@ -103,7 +103,7 @@ class Dataset:
         """A PNG sheet of 64 images from all over the set, on which to check the colours by eye."""
         sample = self.images[np.linspace(0, len(self.images) - 1, 64).astype(int)]
         with replacing(file) as partial:
-            Image.fromarray(np.vstack([np.hstack(row) for row in np.split(sample, 8)])).save(partial, "PNG")
+            Image.fromarray(np.vstack([np.concatenate(row, 1) for row in np.split(sample, 8)])).save(partial, "PNG")
 
 
 class Staging:
