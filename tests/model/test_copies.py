@@ -36,6 +36,11 @@ def test_a_conflict_that_cannot_be_settled_is_reported_on_both_sides():
     assert audit.copy_of.tolist() == [1, 0]
 
 
+def test_three_conflicting_copies_are_not_corrected_to_one_another():
+    audit = EmbeddingClassifier().fit(np.ones((3, 32)), ["a", "b", "c"]).audit_
+    assert audit.verdict.tolist() == ["duplicate"] * 3
+
+
 def test_frames_that_are_all_alike_are_not_copies():
     vectors, labels = clusters([10, 10], noise=0.02)
     assert len(set(copy_groups(vectors, labels))) == 20

@@ -131,7 +131,10 @@ class CalibratedHead(Head):
         none = 1 - shows.sum(1)
         shows[own] = -1
         instead = np.where(shows.max(1) > none, shows.argmax(1), NO_CLASS)
-        flagged = suspicion > FLAG_ABOVE
+        # Of copies with different labels, one is not corrected to another that is doubted too.
+        borne = given[arranged.rows, arranged.columns[instead]] > 0
+        unsettled = (instead != NO_CLASS) & borne & (1 - shows.max(1) > FLAG_ABOVE)
+        flagged = (suspicion > FLAG_ABOVE) & ~unsettled
         checked = flagged | (np.bincount(examples.labels)[examples.labels] >= 3)
         return CalibratedFit(state, suspicion, np.where(flagged, instead, examples.labels), checked, coordinates, kept)
 
