@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from handful.research.backbones.base import Backbone, ImageSettings
+from handful.research.backbones.first_block import FirstBlock
 
 CHANNELS = 64
 
@@ -31,11 +32,11 @@ class Conv4(Backbone):
         side = images.size // 16
         self.width = CHANNELS * side**2
         blocks = (
-            nn.Sequential(
+            (FirstBlock if inputs == 3 else nn.Sequential)(
                 nn.Conv2d(inputs, CHANNELS, 3, padding=1, bias=False),  # the batch norm would cancel a bias
                 nn.BatchNorm2d(CHANNELS),
                 HalvingPool(side),  # before the ReLU: the same result from a quarter of the work
-                nn.ReLU(),
+                nn.ReLU(inplace=True),
             )
             for inputs in (3, CHANNELS, CHANNELS, CHANNELS)
         )

@@ -1,13 +1,21 @@
 """The tool's own encoders as frozen backbones. They have seen images like every benchmark's test classes."""
 
+from functools import lru_cache
+
 import torch
 from torch import Tensor
 
-from handful.encoders import open_encoder
+from handful.encoders import Encoder, open_encoder
 from handful.errors import InputError
 from handful.research.backbones.base import Backbone, ImageSettings
 
 PATCH = 14
+
+
+@lru_cache(maxsize=2)
+def _shared_encoder(name: str, size: int) -> Encoder:
+    """A suite builds dozens of methods on one frozen encoder."""
+    return open_encoder(name, size=size)
 
 
 class DinoV2Small(Backbone):
@@ -20,7 +28,7 @@ class DinoV2Small(Backbone):
         super().__init__(images)
         if images.size % PATCH:
             raise InputError(f"{self.title} needs a multiple of {PATCH} pixels: add --set images.size=112, say.")
-        self._encoder = open_encoder(self.title.lower(), size=images.size)
+        self._encoder = _shared_encoder(self.title.lower(), images.size)
         self.width = sum(self._encoder.spec.spaces)
 
     def forward(self, images: Tensor) -> Tensor:

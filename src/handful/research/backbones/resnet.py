@@ -78,13 +78,14 @@ class ResNet18(Backbone):
 
     def __init__(self, images: ImageSettings) -> None:
         super().__init__(images)
-        first = nn.Sequential(_convolution(3, 64), nn.ReLU(), _basic(64, 64), _basic(64, 64))
-        rest = (nn.Sequential(_basic(width // 2, width), _basic(width, width)) for width in (128, 256, 512))
+        first = nn.Sequential(_convolution(3, 64), nn.ReLU(), basic_block(64, 64), basic_block(64, 64))
+        rest = (nn.Sequential(basic_block(size // 2, size, 2), basic_block(size, size)) for size in (128, 256, 512))
         self.blocks = nn.Sequential(first, *rest)
 
 
-def _basic(inputs: int, outputs: int) -> nn.Module:
-    stride = outputs // inputs
+def basic_block(inputs: int, outputs: int, stride: int = 1) -> nn.Module:
+    """Two convolutions and a shortcut (He et al., 2016)."""
     main = nn.Sequential(_convolution(inputs, outputs, stride=stride), nn.ReLU(), _convolution(outputs, outputs))
-    shortcut = nn.Identity() if stride == 1 else _convolution(inputs, outputs, kernel=1, stride=stride)
+    same_shape = stride == 1 and inputs == outputs
+    shortcut = nn.Identity() if same_shape else _convolution(inputs, outputs, kernel=1, stride=stride)
     return nn.Sequential(Residual(main, shortcut), nn.ReLU())

@@ -73,14 +73,14 @@ class Method(nn.Module, ABC):
     Attributes:
         title: The name in tables.
         citation: The paper.
-        transductive: Whether a query's answer may depend on the other queries.
+        transductive: Whether a query's answer may depend on the other queries. A variant may change it.
         variants: The ablations by name.
         training_only: Submodules that a finished checkpoint leaves out.
     """
 
     title: ClassVar[str]
     citation: ClassVar[str] = ""
-    transductive: ClassVar[bool] = False
+    transductive: bool = False
     variants: ClassVar[Mapping[str, Variant]] = {}
     training_only: ClassVar[tuple[str, ...]] = ()
     settings: Settings
@@ -98,6 +98,10 @@ class Method(nn.Module, ABC):
     @abstractmethod
     def predict(self, support: Tensor, queries: Tensor) -> Prediction:
         """Answer (episodes, queries, ...) from (episodes, way, shot, ...), both as the encoder gives them."""
+
+    def training_features(self, images: Tensor) -> Tensor:
+        """What `episode_loss` gets of each image, unless the stage is `cached`: by default the encoder's output."""
+        return self.encoder(images)
 
     def episode_loss(self, episodes: Episodes, step: Step) -> Losses:
         """The loss of a stage that samples episodes, from their features."""

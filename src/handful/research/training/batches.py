@@ -27,8 +27,8 @@ class Objective(nn.Module):
         self._epoch, self._order = -1, np.empty(0, np.int64)
         self._batches_per_epoch = len(self._base) // self.stage.batch_size
         if self.stage.sampling == "episodes":
-            tasks = recipe.tasks(way=self.stage.way, shot=self.stage.shot, queries=self.stage.queries)
-            self._sampler = EpisodeSampler(tasks, self._base, seed=self._seed)
+            tasks = recipe.tasks(**self.stage.model_dump(include={"way", "shot", "queries", "unknown_way"}))
+            self.sampler = EpisodeSampler(tasks, self._base, seed=self._seed)
         elif not self._batches_per_epoch:
             raise InputError(f"A batch_size of {self.stage.batch_size} exceeds the {len(self._base)} training images.")
         epoch_steps = max(1, self._batches_per_epoch // self.stage.batches_per_step)
@@ -51,10 +51,11 @@ class Objective(nn.Module):
             labels = torch.from_numpy(self._base.labels[numbers]).to(device)
             return self.method.image_loss(views(torch.from_numpy(numbers)), labels, step)
         first = number * self.stage.batch_size
-        episodes = self._sampler.sample(range(first, first + self.stage.batch_size)).to(device)
+        episodes = self.sampler.sample(range(first, first + self.stage.batch_size)).to(device)
         if self._features is not None:
             return self.method.episode_loss(episodes.map(self._features.__getitem__), step)
-        return self.method.episode_loss(episodes.map(views).map(self.method.encoder), step)
+        features = episodes.map(lambda numbers: self.method.training_features(views(numbers)))
+        return self.method.episode_loss(features, step)
 
     def _image_numbers(self, number: int) -> np.ndarray:
         size = self.stage.batch_size

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt, model_validator
 
 from handful.research.augmentation import Augmentation
 from handful.research.backbones import ImageSettings
@@ -23,6 +23,7 @@ class Stage(Settings):
     way: PositiveInt | None = None
     shot: PositiveInt | None = None
     queries: PositiveInt | None = None
+    unknown_way: NonNegativeInt | None = None
 
     augmentation: Augmentation = Augmentation()
     small_size: int = Field(default=24, ge=16)

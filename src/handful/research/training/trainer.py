@@ -22,6 +22,7 @@ from handful.research.hardware import choose_device, describe_hardware
 from handful.research.methods import Method
 from handful.research.runs import RECORD_FILE, WEIGHTS_FILE, Run, build_method, folder_name, load_run
 from handful.research.training.loop import CURVES_FILE, STATE_FILE, Loop
+from handful.research.training.memory import keep_freed_memory
 from handful.research.training.recipe import Recipe
 from handful.research.training.recipe_files import load_recipe
 from handful.research.training.state import TrainingState
@@ -46,6 +47,8 @@ def start_fabric(device: str = "auto", processes: int = 1, machines: int = 1, pr
     except ValueError as error:
         raise InputError(str(error)) from None
     fabric.launch()
+    if device == "cpu":
+        keep_freed_memory()
     return fabric
 
 
@@ -103,7 +106,7 @@ class Trainer:
         for part, source in recipe.start.items():
             name, _, their_part = source.partition(":")
             earlier = self._earlier_run(name, recipe, dataset, (*waiting, recipe.method))
-            _submodule(method, part).load_state_dict(_submodule(earlier.method, their_part or "encoder").state_dict())
+            _take_over(method, part, _submodule(earlier.method, their_part or "encoder"), source)
             classes.update(earlier.training_classes)
         loop.run(state, self.progress)
 
@@ -163,6 +166,14 @@ def _submodule(method: Method, name: str) -> nn.Module:
         return method.get_submodule(name)
     except AttributeError:
         raise InputError(f"The recipe's start names {name!r}, which is no part of {method.title}.") from None
+
+
+def _take_over(method: Method, part: str, theirs: nn.Module, source: str) -> None:
+    """Copy the weights that `part` has, which may be only some blocks of the source's backbone."""
+    ours, weights = _submodule(method, part), theirs.state_dict()
+    if any(name not in weights or weights[name].shape != tensor.shape for name, tensor in ours.state_dict().items()):
+        raise InputError(f"The recipe starts {part!r} from {source!r}, whose weights do not fit it.")
+    ours.load_state_dict(weights, strict=False)
 
 
 def _training_episodes(method: Method, recipe: Recipe, dataset: Dataset, count: int) -> Episodes:
