@@ -1,20 +1,54 @@
-"""The one place that starts onnxruntime, so that its telemetry is always off."""
+"""The one place that starts onnxruntime, so that its telemetry is always off, and that knows the devices."""
 
 import os
+from functools import cache
 from pathlib import Path
 from typing import Any
 
+from handful.errors import EncoderError
 
+CPU = "cpu"
+_SUFFIX = "ExecutionProvider"
+
+
+@cache
 def available_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """The cores that this process may use: its affinity and its container's quota count."""
+    from joblib import cpu_count
+
+    return int(cpu_count())
 
 
-def open_session(graph: bytes | Path, threads: int = 1) -> Any:
-    """An `onnxruntime.InferenceSession` on the CPU. Several threads may call its `run` at once."""
+def provider_for(device: str) -> tuple[str, dict[str, str]]:
+    """onnxruntime's provider and its options, for a device such as "cuda", "cuda:1" or "coreml"."""
+    import onnxruntime
+
+    kind, colon, number = str(device).lower().partition(":")
+    present = {name.removesuffix(_SUFFIX).lower(): name for name in onnxruntime.get_available_providers()}
+    present.pop("azure", None)  # it calls a web service, and runs nothing here
+    if kind not in present or (colon and not number.isdecimal()):
+        cure = "replace the package onnxruntime with onnxruntime-gpu, or " if kind in ("cuda", "tensorrt") else ""
+        raise EncoderError(f"This onnxruntime has no device {device!r}: {cure}choose from {', '.join(present)}.")
+    return present[kind], {"device_id": number} if number else {}
+
+
+def open_session(graph: bytes | Path, device: str = CPU, save_as: Path | None = None) -> Any:
+    """An `onnxruntime.InferenceSession` that works on the calling thread. Several may call its `run` at once.
+
+    Args:
+        save_as: Where to write the optimised graph. It then stops short of optimisations for one kind of processor.
+    """
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
+    options.intra_op_num_threads = 1
     options.log_severity_level = 4  # failures reach the caller as exceptions
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+    if save_as:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+        options.optimized_model_filepath = os.fspath(save_as)
+    provider = provider_for(device)
+    session = onnxruntime.InferenceSession(graph, options, providers=[provider], enable_fallback=0)
+    if provider[0] not in session.get_providers():  # without its driver, onnxruntime goes on with the CPU
+        raise EncoderError(f"The device {device!r} did not start: check its driver and libraries, or choose cpu.")
+    return session

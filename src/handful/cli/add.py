@@ -19,6 +19,7 @@ def add(
     ] = None,
     output: options.NewModel = None,
     encoder: options.EncoderFolder = None,
+    device: options.Device = "cpu",
     encoding: options.Encoding = None,
 ) -> None:
     """Add examples or classes to a model. Its original images are not needed."""
@@ -32,7 +33,7 @@ def add(
     if label == "" or (label is None and (len(paths) > 1 or _only_images(paths[0]))):
         raise typer.BadParameter("name the class of these images with --label, or give one folder of class folders")
     check_targets([output], paths)
-    model = load_model(model_file, encoder)
+    model = load_model(model_file, encoder, device)
     with progress_bars() as progress:
         if label is None:
             read = read_source(paths[0], model.image_encoder, None, encoding, progress)

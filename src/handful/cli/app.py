@@ -74,7 +74,7 @@ def main(arguments: list[str] | None = None) -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="surrogateescape")
     try:
-        app([argument for argument in arguments if argument != "--debug"], prog_name="handful")
+        app(predict.with_ray_address([word for word in arguments if word != "--debug"]), prog_name="handful")
     except Exception as error:
         if "--debug" in arguments:
             raise

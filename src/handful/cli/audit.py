@@ -9,6 +9,8 @@ def audit(
     output: options.Output = None,
     report: options.Report = None,
     encoder: options.EncoderChoice = None,
+    speed: options.SpeedOption = options.Speed.BALANCED,
+    device: options.Device = "cpu",
     head: options.HeadName = None,
     crop: options.Crop = False,
     checkpoint: options.Checkpoint = None,
@@ -20,7 +22,7 @@ def audit(
     from handful.report.findings import audit_summary, needing_attention, reason
 
     check_targets([output, report], [source, decisions])
-    model, paths = fit_source(source, Choices(encoder, head, checkpoint, crop), None, decisions, encoding)
+    model, paths = fit_source(source, Choices(encoder, head, checkpoint, crop, speed, device), None, decisions, encoding)
     rows = model.audit.rows()
     if chosen_format(format, output) is options.Format.TABLE:
         rows.sort(key=lambda row: -row["suspicion"])

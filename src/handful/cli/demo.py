@@ -1,4 +1,5 @@
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -60,7 +61,7 @@ def _run(root: Path, choices: Choices) -> None:
     say("3. New images, two kinds of which the model has never seen")
     answers: dict[str, list[str]] = {}
     new = [image for image in drawn if image.label is None]
-    saved = load_model(root / "demo.handful", choices.encoder)
+    saved = replace(load_model(root / "demo.handful"), encoder=model.encoder)  # whose weights may lie in a folder
     for image, answer in zip(new, saved.classify(image.path for image in new), strict=True):
         answers.setdefault(image.shows, []).append(answer.label or answer.status)
     write_rows(("shows", "answers"), ({"shows": kind, "answers": ", ".join(said)} for kind, said in answers.items()))

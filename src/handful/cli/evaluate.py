@@ -9,6 +9,7 @@ def evaluate(
     output: options.Output = None,
     report: options.Report = None,
     encoder: options.EncoderFolder = None,
+    device: options.Device = "cpu",
     encoding: options.Encoding = None,
 ) -> None:
     """Measure a model on labelled images. A class that it lacks counts as unknown."""
@@ -18,7 +19,7 @@ def evaluate(
     from handful.report.findings import counted
 
     check_targets([output, report], [model_file, source])
-    model, found = load_model(model_file, encoder), find_examples(source, encoding, limited=False)
+    model, found = load_model(model_file, encoder, device), find_examples(source, encoding, limited=False)
     with progress_bars() as progress:
         result = evaluation.evaluate(model, found, progress)
     write_rows(evaluation.COLUMNS, result.rows(), format, output)

@@ -14,6 +14,8 @@ def fit(
     report: options.Report = None,
     false_reject_rate: options.Rate = None,
     encoder: options.EncoderChoice = None,
+    speed: options.SpeedOption = options.Speed.BALANCED,
+    device: options.Device = "cpu",
     head: options.HeadName = None,
     crop: options.Crop = False,
     checkpoint: options.Checkpoint = None,
@@ -24,7 +26,7 @@ def fit(
     from handful.model.model_file import save_model
 
     check_targets([output, report], [source, decisions])
-    choices = Choices(encoder, head, checkpoint, crop)
+    choices = Choices(encoder, head, checkpoint, crop, speed, device)
     model, paths = fit_source(source, choices, false_reject_rate, decisions, encoding)
     save_model(model, output)
     note(f"Wrote {output}")

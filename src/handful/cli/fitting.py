@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from handful.cli.options import Format
+from handful.cli.options import Format, Speed
 from handful.cli.output import note, progress_bars, say, write_rows
 
 if TYPE_CHECKING:
@@ -21,16 +21,21 @@ MOST_LISTED = 20
 class Choices:
     """The options that shape a model. None is the default."""
 
-    encoder: str | None = None
+    encoder: list[str] | None = None
     head: str | None = None
     checkpoint: Path | None = None
     crop: bool = False
+    speed: Speed = Speed.BALANCED
+    device: str = "cpu"
 
     def open(self) -> tuple[Encoder, HeadChoice]:
+        from handful.encoders import DEFAULT_ENCODER
+        from handful.heads import DEFAULT_HEAD
         from handful.model.choices import choose
 
-        given = {"encoder": self.encoder, "head": self.head}
-        return choose(checkpoint=self.checkpoint, crop=self.crop, **{k: v for k, v in given.items() if v is not None})
+        encoder = self.encoder or DEFAULT_ENCODER
+        head = DEFAULT_HEAD if self.head is None else self.head
+        return choose(encoder, head, self.checkpoint, self.crop, self.speed.value, self.device)
 
 
 def fit_source(

@@ -34,6 +34,7 @@ def info(
         if format is Format.TABLE and not output:
             spec = model.encoder and model.encoder.spec
             view = spec and f"{spec.name}, {'centre' if spec.crop else 'whole frame'} at {spec.size} px"
+            view = spec and f"{view}, speed {spec.precision}"
             say(f"Encoder: {view or 'none (fitted on vectors)'}; {sum(model.head.spaces)} dimensions")
             say(f"Head: {model.head.name}; unknown above a score of {model.threshold.value:.4g}")
             say(findings.audit_summary(model))

@@ -15,6 +15,12 @@ class Format(StrEnum):
     PARQUET = "parquet"
 
 
+class Speed(StrEnum):
+    EXACT = "exact"
+    BALANCED = "balanced"
+    FAST = "fast"
+
+
 def _check_rate(rate: float | None) -> float | None:
     if rate is not None and not 0 <= rate < 1:
         raise typer.BadParameter("give a share from 0 to below 1, such as 0.05")
@@ -39,17 +45,21 @@ DecisionsFile = Annotated[
     typer.Option("--decisions", metavar="FILE", help="Default: handful-decisions.json beside the examples."),
 ]
 EncoderChoice = Annotated[
-    str | None,
+    list[str] | None,
     typer.Option(
         "--encoder",
         metavar="NAME|PATH",
-        help="dinov2-small (default), dinov2-base, a folder of either, or an ONNX file.",
+        help="dinov2-small (default), dinov2-base, a folder of either, hf:NAME or an ONNX file. May be repeated.",
     ),
 ]
 EncoderFolder = Annotated[
     Path | None,
     typer.Option("--encoder", metavar="FOLDER", help="The weights of the model's encoder, on an offline machine."),
 ]
+SpeedOption = Annotated[
+    Speed, typer.Option("--speed", case_sensitive=False, help="Trades accuracy for time. The model keeps it.")
+]
+Device = Annotated[str, typer.Option(metavar="NAME", help="cpu, cuda, cuda:1, or another provider of onnxruntime.")]
 HeadName = Annotated[
     str | None, typer.Option("--head", metavar="NAME", help="calibrated (default), ideal or prototype.")
 ]

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -15,6 +16,7 @@ from handful.cli.output import check_targets, note, progress_bars, write_rows
 from handful.errors import InputError
 
 MOST_COUNTED = 10_000
+RAY_ADDRESS = re.compile(r"local|auto|ray://.+|[^/\\]+:\d+")
 
 
 def predict(
@@ -31,9 +33,15 @@ def predict(
         bool, typer.Option("--group-unknown", help="Number the unknown images by look-alikes, in a column 'group'.")
     ] = False,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with a killed job that wrote to --output.")] = False,
+    ray: Annotated[
+        str | None,
+        typer.Option(metavar="[ADDRESS]", help="Run on Ray: at HOST:PORT or auto, or else on a new local one."),
+    ] = None,
     encoder: options.EncoderFolder = None,
+    device: options.Device = "cpu",
 ) -> None:
     """Classify images. An unreadable file gets a row too."""
+    from handful.batch.cluster import connected
     from handful.batch.journal import journalled
     from handful.batch.rows import answer_rows
     from handful.batch.sorting import sorted_into
@@ -43,22 +51,28 @@ def predict(
 
     if resume and (output is None or group_unknown):
         raise typer.BadParameter("--resume needs --output FILE, and does not go with --group-unknown")
+    if ray and group_unknown:
+        raise typer.BadParameter("--ray does not go with --group-unknown")
     check_targets([output], [model_file, *paths])
     for path in paths:
         if sort_into and path.is_dir() and sort_into.resolve().is_relative_to(path.resolve()):
             raise InputError(f"{sort_into} lies inside {path}, which is being read: sort into a folder outside it.")
-    model, images = load_model(model_file, encoder), find_images(_given(paths))
+    model = load_model(model_file, encoder, "cpu" if ray else device)  # the device may be on other machines only
+    images = find_images(_given(paths))
     # A list on standard input may come slowly, and a long one would fill memory: those get no total.
     ahead = [] if Path("-") in paths else list(islice(images, MOST_COUNTED))
     total, images = len(ahead) if 0 < len(ahead) < MOST_COUNTED else None, chain(ahead, images)
 
     def answer(images: Iterator[Path]) -> Iterator[dict[str, Any]]:
-        rows = answer_rows(model, images, group_unknown)
+        if ray:
+            from handful.batch.ray_rows import ray_rows
+        rows = ray_rows(model, images, device) if ray else answer_rows(model, images, group_unknown)
         return sorted_into(sort_into, rows, model.classes.tolist()) if sort_into else rows
 
     counts: Counter[str] = Counter()
     resumable = not group_unknown and output and (output.is_file() or not output.exists())  # and so no device or pipe
     with (
+        connected(ray) if ray else nullcontext(),
         journalled(output, model_file, images, answer, resume)
         if output and resumable
         else nullcontext(answer(images)) as rows,
@@ -67,6 +81,15 @@ def predict(
         counted = _counted(rows, counts, lambda: progress("Classifying", counts.total(), total))
         write_rows(PREDICTION_COLUMNS + ("group",) * group_unknown, counted, format, output)
     note(f"{counts['known']:,} known, {counts['unknown']:,} unknown, {counts['error']:,} unreadable.")
+
+
+def with_ray_address(arguments: list[str]) -> list[str]:
+    """Typer has no option whose value may be left out, so a bare `--ray` gets one here."""
+    following = [*arguments[1:], ""]
+    return [
+        "--ray=local" if argument == "--ray" and not RAY_ADDRESS.fullmatch(after) else argument
+        for argument, after in zip(arguments, following, strict=False)
+    ]
 
 
 def _counted(

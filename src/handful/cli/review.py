@@ -35,6 +35,8 @@ def review(
         typer.Option(metavar="FILE.csv|DIR", help="Open no page: write the corrected table, or a corrected folder."),
     ] = None,
     encoder: options.EncoderChoice = None,
+    speed: options.SpeedOption = options.Speed.BALANCED,
+    device: options.Device = "cpu",
     head: options.HeadName = None,
     crop: options.Crop = False,
     checkpoint: options.Checkpoint = None,
@@ -45,7 +47,7 @@ def review(
     from handful.model.decisions import FILE_NAME
     from handful.web import require_web
 
-    choices, root = Choices(encoder, head, checkpoint, crop), source if source.is_dir() else source.parent
+    choices, root = Choices(encoder, head, checkpoint, crop, speed, device), source if source.is_dir() else source.parent
     if export and output:
         raise typer.BadParameter("--export writes no model: leave -o out, and use handful fit")
     check_targets([output], [source, decisions or root / FILE_NAME])

@@ -21,6 +21,7 @@ def serve(
     ] = None,
     queue: Annotated[int, typer.Option(metavar="N", min=1, help="Requests in hand at once; more get 503.")] = 64,
     encoder: options.EncoderFolder = None,
+    device: options.Device = "cpu",
 ) -> None:
     """Classify images over HTTP."""
     from handful.web import require_web
@@ -31,7 +32,7 @@ def serve(
     from handful.web.listening import Access, listen, run, url_of
 
     access = Access.at(host, token, allow_host or ())
-    app = create_api(load_model(model_file, encoder), access, queue)
+    app = create_api(load_model(model_file, encoder, device), access, queue)
     with listen(access, port) as listener:
         say(url_of(listener))
         note(f"Serving {model_file}: POST images to /predict as parts named 'files'. Ctrl+C stops.")

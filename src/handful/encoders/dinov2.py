@@ -6,11 +6,10 @@ from functools import partial
 from pathlib import Path
 
 from handful.encoders.encoder import Encoder, EncoderSpec
+from handful.encoders.speeds import EXACT
 from handful.errors import EncoderError
-from handful.files import cache_folder
 
 WEIGHTS_FILE = "model.safetensors"
-GRAPH_VERSION = 1  # of the cached graphs; raise it when the builder changes
 
 
 @dataclass(frozen=True)
@@ -25,14 +24,14 @@ class Release:
     def __call__(
         self,
         *,
-        size: int = 224,
+        speed: str = EXACT,
+        size: int | None = None,
         crop: bool = False,
         patch_mean: bool = False,
         weights: Path | None = None,
     ) -> Encoder:
-        spec = EncoderSpec(self.name, self.sha256, size, (self.width,) * (1 + patch_mean), crop)
-        kept_at = cache_folder() / "encoders" / f"{self.name}-{spec.fingerprint}-{GRAPH_VERSION}.onnx"
-        return Encoder(spec, partial(self._build, spec, weights), kept_at)
+        spec = EncoderSpec(self.name, self.sha256, size or 224, (self.width,) * (1 + patch_mean), crop, speed)
+        return Encoder(spec, partial(self._build, spec, weights), spec.cached_graph(self.name))
 
     def _build(self, spec: EncoderSpec, weights: Path | None) -> bytes:
         from safetensors.numpy import load_file

@@ -7,7 +7,7 @@ import json
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,9 +15,12 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from handful.errors import EncoderError, InputError
-from handful.files import write_whole
-from handful.runtime import open_session
+from handful.encoders.speeds import EXACT, least_jpeg_side
+from handful.errors import EncoderError
+from handful.files import cache_folder, replacing
+from handful.runtime import CPU, open_session, provider_for
+
+GRAPH_VERSION = 2  # of the cached graphs; raise it when a builder changes
 
 
 @dataclass(frozen=True)
@@ -30,7 +33,7 @@ class EncoderSpec:
         size: The side, in pixels, of the square that the encoder sees.
         spaces: The widths of the embedding spaces, which lie side by side in a vector.
         crop: Whether the centre square is cut out, in place of scaling the whole frame.
-        precision: How exactly it works. "exact" is full decoding and float32.
+        precision: The speed. "exact" is full decoding and float32.
     """
 
     name: str
@@ -38,11 +41,18 @@ class EncoderSpec:
     size: int
     spaces: tuple[int, ...]
     crop: bool = False
-    precision: str = "exact"
+    precision: str = EXACT
 
     @property
     def fingerprint(self) -> str:
         return hashlib.sha256(json.dumps(asdict(self) | {"name": ""}).encode()).hexdigest()[:24]
+
+    @property
+    def least_jpeg_side(self) -> int | None:
+        return least_jpeg_side(self.precision, self.size)
+
+    def cached_graph(self, stem: str) -> Path:
+        return cache_folder() / "encoders" / f"{stem}-{self.fingerprint}-{GRAPH_VERSION}.onnx"
 
 
 class Encoder:
@@ -52,13 +62,24 @@ class Encoder:
         spec: How it embeds.
         build: Returns the graph: input `pixels`, uint8 (batch, size, size, 3); output `embeddings`, float32
             (batch, dimensions).
-        kept_at: Where the built graph is cached. None for a graph that cannot be had again by name, which the
+        kept_at: Where the optimised graph is cached. None for a graph that cannot be had again by name, which the
             model file must therefore carry.
+        parts: The encoders that it joins, which the model file stores in its place.
+        device: Where it runs. That is no part of a model.
     """
 
-    def __init__(self, spec: EncoderSpec, build: Callable[[], bytes], kept_at: Path | None = None) -> None:
+    def __init__(
+        self,
+        spec: EncoderSpec,
+        build: Callable[[], bytes],
+        kept_at: Path | None = None,
+        parts: tuple[Encoder, ...] = (),
+        device: str = CPU,
+    ) -> None:
         self.spec = spec
         self.graph = build
+        self.parts = parts
+        self._device = device
         self._kept_at = kept_at
         self._session: Any = None
         self._lock = threading.Lock()
@@ -69,10 +90,22 @@ class Encoder:
         return cls(spec, partial(bytes, graph))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"spec": self.spec, "build": self.graph, "kept_at": self._kept_at}
+        where = {"kept_at": self._kept_at, "device": self._device}
+        return {"spec": self.spec, "build": self.graph, "parts": self.parts} | where
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         Encoder.__init__(self, **state)
+
+    def changed(self, **fields: Any) -> Encoder:
+        """The same network with other fields in its record."""
+        return Encoder(**self.__getstate__() | {"spec": replace(self.spec, **fields)})
+
+    def on(self, device: str) -> Encoder:
+        """The same encoder on a device, whose absence is reported at once."""
+        if device == self._device:
+            return self
+        provider_for(device)
+        return Encoder(**self.__getstate__() | {"device": device})
 
     @property
     def found_by_name(self) -> bool:
@@ -84,6 +117,8 @@ class Encoder:
             side = min(image.size)
             left, top = ((length - side) // 2 for length in image.size)
             image = image.crop((left, top, left + side, top + side))
+        # The width first, as in an export: Pillow's own order of the two passes depends on its version.
+        image = image.resize((self.spec.size, image.height), Image.Resampling.BICUBIC)
         return np.asarray(image.resize((self.spec.size, self.spec.size), Image.Resampling.BICUBIC))
 
     def embed(self, pixels: np.ndarray) -> np.ndarray:
@@ -101,19 +136,28 @@ class Encoder:
                 self._session = self._open_kept() or self._open_fresh()
             return self._session
 
+    @property
+    def _cached(self) -> Path | None:
+        """The optimised graph suits only the CPU, so other devices share a plain one."""
+        return self._kept_at and (self._kept_at if self._device == CPU else self._kept_at.with_suffix(".plain.onnx"))
+
     def _open_kept(self) -> Any:
         try:
-            return open_session(self._kept_at) if self._kept_at else None
+            return self._cached and open_session(self._cached, self._device)
         except Exception:  # absent or damaged; onnxruntime's errors have no common base
             return None
 
     def _open_fresh(self) -> Any:
         graph = self.graph()
+        if self._cached:
+            with suppress(Exception), replacing(self._cached) as file:  # a read-only cache costs time and nothing else
+                if self._device == CPU:
+                    open_session(graph, save_as=file)
+                else:
+                    file.write_bytes(graph)
         try:
-            session = open_session(graph)
+            return self._open_kept() or open_session(graph, self._device)
+        except EncoderError:
+            raise
         except Exception as error:
-            raise EncoderError(f"onnxruntime cannot run the encoder {self.spec.name}: {error}") from error
-        if self._kept_at:
-            with suppress(OSError, InputError):  # a read-only cache costs time and nothing else
-                write_whole(self._kept_at, graph)
-        return session
+            raise EncoderError(f"onnxruntime cannot run {self.spec.name} on {self._device}: {error}") from error

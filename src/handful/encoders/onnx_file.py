@@ -24,7 +24,11 @@ def onnx_encoder(path: Path, *, crop: bool = False) -> Encoder:
         network = onnx.load(path, format="protobuf")
     except (DecodeError, OSError, onnx.checker.ValidationError) as error:
         raise EncoderError(f"{path} is not a readable ONNX file ({error}): export it again.") from error
-    name, network = path.name, compose.add_prefix(network, "network/")
+    return network_encoder(network, path.name, crop)
+
+
+def network_encoder(network: onnx.ModelProto, name: str, crop: bool) -> Encoder:
+    network = compose.add_prefix(network, "network/")
     constants = {tensor.name for tensor in network.graph.initializer}
     inputs = [value for value in network.graph.input if value.name not in constants]
     shape = [side.dim_value for side in inputs[0].type.tensor_type.shape.dim] if len(inputs) == 1 else []

@@ -41,7 +41,7 @@ def embed_image(encoder: Encoder, image: ImageInput, cache: EmbeddingCache | Non
             digest = hashlib.sha256(content).hexdigest()
         vector = cache.get(digest) if cache else None
         if vector is None:
-            picture = content if isinstance(content, Image.Image) else decode(content)
+            picture = content if isinstance(content, Image.Image) else decode(content, encoder.spec.least_jpeg_side)
             vector = encoder.embed(encoder.prepare(picture)[None])[0]
             if not np.isfinite(vector).all():
                 raise UnreadableImageError("the encoder gave values that are not finite")

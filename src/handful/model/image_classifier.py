@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,11 +12,11 @@ import numpy as np
 from PIL import Image
 from sklearn.utils import Tags, TransformerTags
 
-from handful.encoders import DEFAULT_ENCODER, Encoder
+from handful.encoders import DEFAULT_ENCODER, DEFAULT_SPEED, Encoder
 from handful.errors import InputError, UnreadableImageError
 from handful.heads import DEFAULT_HEAD
 from handful.images import ImageInput
-from handful.model.choices import choose
+from handful.model.choices import Location, choose
 from handful.model.decisions import Decisions
 from handful.model.editing import Changes, add_examples
 from handful.model.embedding import embed_images
@@ -25,35 +25,41 @@ from handful.model.examples import ExampleSet
 from handful.model.fitting import fit_model
 from handful.model.model import HeadChoice, Prediction, check_rate
 from handful.model.sources import embed_examples, read_source
-
-Location = str | os.PathLike[str]
+from handful.runtime import CPU
 
 
 class ImageClassifier(Classifier):
     """Classifies images: paths, a file's bytes, PIL images or arrays.
 
     Args:
-        encoder: "dinov2-small", "dinov2-base", a folder with the weights of either, or an ONNX file.
+        encoder: "dinov2-small", "dinov2-base", a folder with the weights of either, "hf:NAME" or an ONNX file; or a
+            list of those, each of which gives an embedding space.
         head: "calibrated", "ideal", "prototype", or one that another package registers.
         false_reject_rate: The share of good images that may be called unknown.
         crop: Look at the centre square, in place of the whole frame.
         checkpoint: A run of `handful train`, which brings its own encoder and head.
+        speed: "exact", "balanced" or "fast". The model keeps it, so that queries are embedded like the examples.
+        device: Where the encoder runs: "cpu", "cuda", "cuda:1", or another of onnxruntime's providers.
     """
 
     def __init__(
         self,
         *,
-        encoder: Location = DEFAULT_ENCODER,
+        encoder: Location | Sequence[Location] = DEFAULT_ENCODER,
         head: str = DEFAULT_HEAD,
         false_reject_rate: float = 0.05,
         crop: bool = False,
         checkpoint: Location | None = None,
+        speed: str = DEFAULT_SPEED,
+        device: str = CPU,
     ) -> None:
         self.encoder = encoder
         self.head = head
         self.false_reject_rate = false_reject_rate
         self.crop = crop
         self.checkpoint = checkpoint
+        self.speed = speed
+        self.device = device
 
     def fit(self, X: Location | Iterable[ImageInput], y: Any = None, *, decisions: Location | None = None) -> Self:
         """Fit on a folder of class folders, on a table of paths and labels, or on images `X` with labels `y`.
@@ -94,7 +100,7 @@ class ImageClassifier(Classifier):
         export_model(self._fitted, path)
 
     def _choose(self) -> tuple[Encoder, HeadChoice]:
-        return choose(self.encoder, self.head, self.checkpoint, self.crop)
+        return choose(self.encoder, self.head, self.checkpoint, self.crop, self.speed, self.device)
 
     def _vectors(self, X: Any) -> np.ndarray:
         vectors = self.transform(X)

@@ -12,7 +12,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from handful.encoders import EncoderSpec, restore_encoder
+from handful.encoders import Encoder, EncoderSpec, joined, open_encoder, restore_encoder
 from handful.errors import ModelFileError
 from handful.files import write_whole
 from handful.heads import HeldOut
@@ -22,9 +22,12 @@ from handful.model.examples import ExampleSet, texts
 from handful.model.graph_check import refuse_external_data
 from handful.model.model import HeadChoice, Model
 from handful.model.scorers import GraphScorer
+from handful.runtime import CPU
 
 FORMAT_VERSION = 1
 ASSET = "head_asset/"
+
+Location = str | os.PathLike[str] | None
 
 
 def save_model(model: Model, path: str | os.PathLike[str]) -> None:
@@ -38,8 +41,9 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
         "held_out_weights": model.held_out.weights,
     }
     files = {"scoring_graph": model.scorer.graph} | {ASSET + name: data for name, data in model.head.assets.items()}
-    if encoder and not encoder.found_by_name:
-        files["encoder_graph"] = encoder.graph()
+    parts = encoder.parts if encoder else ()
+    stored = {f"encoder_{number}_graph": part for number, part in enumerate(parts)} or {"encoder_graph": encoder}
+    files |= {name: part.graph() for name, part in stored.items() if part and not part.found_by_name}
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     arrays |= {name: np.frombuffer(data, np.uint8) for name, data in files.items()}
     record = {
@@ -50,6 +54,7 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
         "false_reject_rate": model.false_reject_rate,
         "threshold": asdict(model.threshold),
         "encoder": encoder and asdict(encoder.spec),
+        "encoder_parts": [asdict(part.spec) for part in parts],
         "decisions": dict(model.decisions),
         "examples": {name: getattr(examples, name).tolist() for name in ("labels", "names", "hashes", "errors")}
         | {"verdicts": audit.verdict.tolist(), "suggested_labels": audit.suggested_label.tolist()},
@@ -59,7 +64,7 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
     write_whole(path, save(arrays, metadata))
 
 
-def load_model(path: str | os.PathLike[str], encoder: str | os.PathLike[str] | None = None) -> Model:
+def load_model(path: str | os.PathLike[str], encoder: Location = None, device: str = CPU) -> Model:
     """Read a model. `encoder` is a folder with its encoder's weights, for a machine that cannot download them."""
     if not Path(path).is_file():
         raise ModelFileError(f"There is no model file at {path}: check the path, or make one with handful fit.")
@@ -74,12 +79,12 @@ def load_model(path: str | os.PathLike[str], encoder: str | os.PathLike[str] | N
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (it is no dictionary)
         if metadata["crc32"] != _crc(metadata["model"], arrays):
             raise damaged
-        return _model(json.loads(metadata["model"]), arrays, encoder)
+        return _model(json.loads(metadata["model"]), arrays, encoder, device)
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise damaged from error
 
 
-def _model(record: dict[str, Any], arrays: dict[str, np.ndarray], location: str | os.PathLike[str] | None) -> Model:
+def _model(record: dict[str, Any], arrays: dict[str, np.ndarray], location: Location, device: str) -> Model:
     rows, label_type = record["examples"], None if record["label_type"] == "other" else record["label_type"]
     labels, names = np.array(rows["labels"], label_type), texts(rows["names"])
     suggested = np.array(rows["suggested_labels"], object)
@@ -87,10 +92,7 @@ def _model(record: dict[str, Any], arrays: dict[str, np.ndarray], location: str 
     for name, content in files.items():
         if name.endswith(("_graph", ".onnx")):
             refuse_external_data(content)
-    encoder = None
-    if record["encoder"]:
-        spec = EncoderSpec(**record["encoder"] | {"spaces": tuple(record["encoder"]["spaces"])})
-        encoder = restore_encoder(spec, files.get("encoder_graph"), location)
+    encoder = _encoder(record, files, location).on(device) if record["encoder"] else None
     assets = {name.removeprefix(ASSET): content for name, content in files.items() if name.startswith(ASSET)}
     return Model(
         examples=ExampleSet(
@@ -105,6 +107,21 @@ def _model(record: dict[str, Any], arrays: dict[str, np.ndarray], location: str 
         threshold=Threshold(**record["threshold"]),
         encoder=encoder,
         decisions=record["decisions"],
+    )
+
+
+def _encoder(record: dict[str, Any], files: dict[str, bytes], location: Location) -> Encoder:
+    def restore(fields: dict[str, Any], graph: str, location: Location) -> Encoder:
+        return restore_encoder(EncoderSpec(**fields | {"spaces": tuple(fields["spaces"])}), files.get(graph), location)
+
+    if not record.get("encoder_parts"):
+        return restore(record["encoder"], "encoder_graph", location)
+    offered = location and open_encoder(location).spec.revision
+    return joined(
+        [
+            restore(part, f"encoder_{number}_graph", location if part["revision"] == offered else None)
+            for number, part in enumerate(record["encoder_parts"])
+        ]
     )
 
 
