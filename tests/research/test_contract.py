@@ -29,15 +29,16 @@ def test_it_has_three_recipes_that_say_how_they_depart_and_valid_variants(name):
         assert load_recipe(f"{name}/{variant}", "smoke").method.endswith(variant)
 
 
-def test_a_query_depends_on_no_other_query_or_episode(name, smoke_runs, toy):
+def test_a_query_depends_on_other_queries_only_if_it_is_marked_transductive(name, smoke_runs, toy):
     run = load_run(smoke_runs / name)
-    if run.method.transductive:
-        pytest.skip("it is marked transductive")
     episodes = features(run, toy, unknown_way=2)
     with torch.no_grad():
         together = run.method.predict(episodes.support, episodes.queries)
         alone = run.method.predict(episodes.support[1:], episodes.queries[1:, 4:5])
     assert together.logits.shape == (2, 21, 5)
+    if run.method.transductive:
+        assert not torch.allclose(alone.logits, together.logits[1:, 4:5], atol=1e-3, rtol=1e-3)
+        return
     torch.testing.assert_close(alone.logits, together.logits[1:, 4:5], atol=1e-3, rtol=1e-3)
     for score, values in alone.unknown_scores.items():
         torch.testing.assert_close(values, together.unknown_scores[score][1:, 4:5], atol=1e-3, rtol=1e-3)
@@ -45,6 +46,9 @@ def test_a_query_depends_on_no_other_query_or_episode(name, smoke_runs, toy):
 
 def test_it_survives_saving_and_loading(name, smoke_runs, toy, tmp_path):
     run = load_run(smoke_runs / name)
+    with torch.no_grad():
+        for parameter in run.method.parameters():
+            parameter.mul_(1.01)  # so that only what is saved now can give the same answers
     run.save(tmp_path)
     again, episodes = load_run(tmp_path), features(run, toy)
     assert again.recipe == run.recipe and again.training_classes == toy.split("train").classes
@@ -58,20 +62,24 @@ def test_its_loss_falls_on_one_small_batch(name, smoke_runs, toy):
     run, split = load_run(smoke_runs / name), toy.split("train")
     if not run.recipe.stages:
         pytest.skip("it has no training of its own")
-    method, stage = run.method.train(), run.recipe.stages[0]
-    episode = EpisodeSampler(run.recipe.tasks(way=2, queries=2), split).sample([1])
-    numbers = episode.support.flatten().numpy()
-    episode = episode.map(lambda rows: run.recipe.images.evaluation_view(torch.from_numpy(split.pixels(rows.numpy()))))
+    for stage in run.recipe.stages:
+        totals = losses_of_steps(run.method.train(), stage, run.recipe, split)
+        assert totals[-1] < totals[0], stage.name
+
+
+def losses_of_steps(method, stage, recipe, split):
+    episode = EpisodeSampler(recipe.tasks(way=2, queries=2, unknown_way=stage.unknown_way), split).sample([1])
+    labels = torch.from_numpy(split.labels[episode.support.flatten().numpy()])
+    episode = episode.map(lambda rows: recipe.images.evaluation_view(torch.from_numpy(split.pixels(rows.numpy()))))
     optimizer, totals = torch.optim.Adam(method.parameters(), 3e-4), []
     for _ in range(4):
         torch.manual_seed(0)
         if stage.sampling == "images":
-            images, labels = episode.support.flatten(0, 2), torch.from_numpy(split.labels[numbers])
-            losses = method.image_loss(images, labels, Step(stage.name))
+            losses = method.image_loss(episode.support.flatten(0, 2), labels, Step(stage.name))
         else:
-            losses = method.episode_loss(episode.map(method.encoder), Step(stage.name))
+            losses = method.episode_loss(episode.map(method.training_features), Step(stage.name))
         optimizer.zero_grad()
         sum(losses.values()).backward()
         optimizer.step()
         totals.append(sum(losses.values()).item())
-    assert totals[-1] < totals[0]
+    return totals

@@ -121,9 +121,11 @@ def test_each_paper_recipe_takes_real_steps(toy_folder, trainer, paper_runs, nam
         recipe = load_recipe(needed, "paper", small, data=str(toy_folder / "train"))
         run = trainer(paper_runs).train(recipe)
     earlier = load_run(paper_runs / recipe.start["encoder"]).method.state_dict() if "encoder" in recipe.start else {}
-    start, trained = fresh(recipe) | earlier, dict(run.method.encoder.named_parameters(prefix="encoder"))
-    assert all(parameter.isfinite().all() for parameter in trained.values())
-    assert any(not torch.equal(parameter, start[key]) for key, parameter in trained.items()) == bool(recipe.stages)
+    start, trained = fresh(recipe) | earlier, weights(paper_runs / name)
+    assert all(tensor.isfinite().all() for tensor in trained.values())
+    moved = {key for key, _ in run.method.named_parameters() if key in trained and not start[key].equal(trained[key])}
+    backbone_learns = any(stage.rate_factors.get("encoder", 1) for stage in recipe.stages)
+    assert bool(moved) == bool(recipe.stages) and any(".blocks." in key for key in moved) == backbone_learns
 
 
 @pytest.mark.parametrize("backbone", ["resnet12", "resnet18"])
@@ -211,6 +213,7 @@ def test_a_recipe_file_and_overrides_change_a_preset(tmp_path, command):
         (["protonet", "--set", "stages.rate_factors.head=0"], "which the method lacks"),
         (["protonet", "--set", "stages.cached=true"], "nothing to train"),
         (["protonet", "--set", "start.encoder=protonet"], "in a circle"),
+        (["protonet", "--set", "start.encoder=supervised:classifier"], "do not fit"),
         (["protonet", "--set", "stages.sampling=images"], "trains on episodes"),
         (["protonet", "--recipe", "big"], "no recipe 'big'"),
         (["protonet", "--data", "cub"], "run handful data cub FOLDER"),
