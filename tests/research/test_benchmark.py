@@ -8,7 +8,7 @@ from PIL import Image
 
 from handful.research.benchmark import COLUMNS, Benchmark, Condition, difference_rows
 from handful.research.benchmark.results import published_figure
-from handful.research.benchmark.tables import render
+from handful.research.benchmark.tables import render, tables
 from handful.research.episodes import Task
 from handful.research.runs import load_run
 
@@ -108,6 +108,15 @@ def test_the_published_figure_stands_beside_ours_only_in_the_same_setting():
     ]
 
 
+def test_transductive_methods_are_ranked_apart_and_an_unusual_row_says_so():
+    values = {"A": 60.0, "B": 80.0, "C": 90.0, "D": 70.0}
+    changes = {"C": {"inference": "transductive"}, "D": {"episodes": 100}}
+    rows = [ROW | {"method": name, "value": value} | changes.get(name, {}) for name, value in values.items()]
+    inductive, transductive = tables(rows, ranked=True)
+    assert [line[0] for line in inductive.cells[1:]] == ["B", "D, 100 episodes", "A"]
+    assert transductive.cells[1:] == [["C", "90.00 ± 0.50"]] and "of transductive methods" in transductive.caption
+
+
 def test_names_stay_text_in_markdown_and_latex():
     row = ROW | {"method": r"a|b_c & 5% \x <i>"}
     assert r"| a\|b_c & 5% \\x \<i> |" in render([row], "markdown")
@@ -134,7 +143,7 @@ def test_the_charts_and_the_papers_pictures_are_drawn(bench, tmp_path):
         (["protonet", "--classes", "held_out"], "has no split"),
         (["protonet", "--against", "/distance"], "can be paired"),
         (["protonet", "--set", "speed=1"], "speed: Extra inputs"),
-        (["maml"], "no finished run"),
+        (["absent"], "no finished run"),
     ],
 )
 def test_a_wrong_call_gets_its_cause(bench, arguments, message):

@@ -1,38 +1,44 @@
 from dataclasses import replace
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from handful.cli import options
-from handful.cli.output import check_targets, note, progress_bars, say, write_rows
+from handful.cli.bench_output import Format, Results
+from handful.cli.output import note, progress_bars
 from handful.cli.train import Device
-from handful.files import write_whole
 
-
-class Format(StrEnum):
-    TABLE = "table"
-    CSV = "csv"
-    JSON = "json"
-    MARKDOWN = "markdown"
-    LATEX = "latex"
-
-
-ENDINGS = {".txt": Format.TABLE, ".json": Format.JSON, ".md": Format.MARKDOWN, ".tex": Format.LATEX}
 DataName = Annotated[
     str | None, typer.Option(metavar="NAME|FOLDER", help="Default: what the first run was trained on.")
 ]
+SUITE_HELP = (
+    "Named conditions and methods; trains what is missing and skips what is done. May be repeated. "
+    "papers; ideal-1 to ideal-6, ideal-1-4, ideal-eta, ideal-gamma; snatcher-2 to snatcher-9, snatcher-ways; "
+    "open-world, noise, open-set."
+)
 
 
 def bench(
     targets: Annotated[
-        list[str] | None, typer.Argument(metavar="RUN...", help="Run folders, or names in --runs; RUN/VARIANT too.")
+        list[str] | None,
+        typer.Argument(metavar="RUN...", help="Run folders, names in --runs, or .py files; RUN/VARIANT too."),
     ] = None,
-    runs: Annotated[Path, typer.Option(metavar="FOLDER", help="Where named runs lie.")] = Path(
-        "runs/cifar_fs-conv4-laptop"
-    ),
-    suite: Annotated[str | None, typer.Option(metavar="NAME", help="Named conditions: noise, open-set.")] = None,
+    runs: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Where named runs lie. Default: runs/cifar_fs-conv4-laptop.")
+    ] = None,
+    suite: Annotated[list[str] | None, typer.Option(metavar="NAME", help=SUITE_HELP)] = None,
+    add: Annotated[list[str] | None, typer.Option(metavar="RUN", help="Score it beside a suite's own methods.")] = None,
+    recipe: Annotated[
+        str | None, typer.Option(metavar="NAME|FILE", help="What a suite trains by. Default: as in --runs, or laptop.")
+    ] = None,
+    train_on: Annotated[str | None, typer.Option(metavar="NAME|FOLDER", help="A suite's training data.")] = None,
+    backbone: Annotated[str | None, typer.Option(metavar="NAME", help="A suite's backbone.")] = None,
+    stand_in: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=FOLDER", help="Test images in place of a set that a suite names.")
+    ] = None,
+    plan: Annotated[bool, typer.Option("--plan", help="Only say what a suite would train, and what it lacks.")] = False,
+    skip_missing: Annotated[bool, typer.Option("--skip-missing", help="Leave out what lacks its data.")] = False,
+    rescore: Annotated[bool, typer.Option("--rescore", help="Ignore the answers that a suite has stored.")] = False,
     data: DataName = None,
     classes: Annotated[str | None, typer.Option(metavar="NAME", help="novel (default), base+novel, val, ...")] = None,
     way: Annotated[list[int] | None, typer.Option(help="Classes. Default: 5. May be repeated.")] = None,
@@ -55,27 +61,29 @@ def bench(
     plots: Annotated[Path | None, typer.Option(metavar="FOLDER", help="Write charts here.")] = None,
     device: Device = "auto",
     format: Annotated[Format | None, typer.Option(help="Default: by the ending of --output, or else a table.")] = None,
-    output: options.Output = None,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="FILE", help="{suite} in its name gives a file a suite.")
+    ] = None,
 ) -> None:
     """Research: score trained methods on identical episodes, beside the published figures."""
-    from handful.research.benchmark import SUITES, Benchmark, Condition, Suite, difference_rows, result_rows
-    from handful.research.benchmark.suites import varied
-    from handful.research.hardware import choose_device
-    from handful.research.runs import RECORD_FILE, load_run
+    from handful.cli.bench_suites import run_suites, say_plans
+    from handful.research.benchmark import planning
+    from handful.research.benchmark.report import Report
+    from handful.research.benchmark.run_folder import is_path
+    from handful.research.benchmark.running import Runner
+    from handful.research.benchmark.suites import Condition, Suite, named_suites, varied
+    from handful.research.method_files import method_name
+    from handful.research.runs import default_runs
     from handful.research.training.recipe_files import parse_overrides
 
-    check_targets([output])
-    chosen = SUITES.get(suite) if suite else Suite("", (), (Condition(),))
-    if not (targets or chosen.methods):
+    if not suite and any([add, recipe, train_on, backbone, stand_in, plan, skip_missing, rescore]):
+        raise typer.BadParameter("that option needs a --suite")
+    suites = named_suites(suite) if suite else {"": Suite("", (), (Condition(),))}
+    if not (targets or add or all(each.methods for each in suites.values())):
         raise typer.BadParameter("name a run, or a --suite")
-    rivals = [name for name in against or [] if not name.startswith("/") or Path(name).parent != Path("/")]
-    loaded = {}
-    for name in dict.fromkeys([*(targets or chosen.methods), *rivals]):
-        is_path = Path(name).is_absolute() or any(
-            (path / RECORD_FILE).is_file() for path in (Path(name), Path(name).parent)
-        )
-        loaded[name] = load_run(name if is_path else runs / name, parse_overrides(overrides or []))
-        loaded[name].method.to(choose_device(device))
+    results = Results(format, output, list(suites))
+    chosen, added, rivals = (tuple(map(method_name, names or [])) for names in (targets, add, against))
+    added += tuple(name for name in rivals if not name.startswith("/") or Path(name).parent != Path("/"))
 
     unknown_way = 5 if unknown_data and unknown_way is None else unknown_way
     shapes = {"way": way or [], "shot": shot or []}
@@ -84,34 +92,34 @@ def bench(
     }
     given = {"data": data, "classes": classes, "unknown_data": unknown_data, "foreign": foreign}
     sources: dict[str, Any] = {key: value for key, value in given.items() if value}
-    conditions = dict.fromkeys(
-        replace(condition, task=task, **sources)
-        for condition in chosen.conditions
-        for task in varied([condition.task], shapes, noise or [])
-    )
+    reports = {}
+    for name, each in suites.items():
+        conditions = dict.fromkeys(
+            replace(condition, task=task, **sources)
+            for condition in each.conditions
+            for task in varied([condition.task], shapes, noise or [])
+        )
+        reports[name] = Report(replace(each, conditions=tuple(conditions)), rivals, plots)
+
     with progress_bars() as progress:
-        benchmark = Benchmark(list(loaded.values()), episodes=episodes, seed=seed, progress=progress, note=note)
-        measurements = benchmark.measure(list(conditions))
-    paired = [loaded[name].title if name in loaded else name for name in dict.fromkeys(against or [])]
-    rows = result_rows(measurements) + difference_rows(measurements, paired)
-    _write(rows, benchmark.notes(measurements), format, output)
+        runner = Runner(episodes, seed, device, parse_overrides(overrides or []), rescore, progress, note)
+        if suite:
+            request = planning.Request(runs, recipe, train_on, backbone, chosen, added, _stand_ins(stand_in or []))
+            plans = {name: planning.plan(report.suite, request) for name, report in reports.items()}
+            if plan:
+                return say_plans(plans)
+            run_suites(runner, plans, reports, skip_missing, results)
+        else:
+            names, folder = list(dict.fromkeys(chosen + added)), runs or default_runs("cifar_fs", "conv4", "laptop")
+            loaded = [runner.load(Path(name) if is_path(name) else folder / name) for name in names]
+            reports[""].add(names, [runner.score(loaded, reports[""].suite.conditions)])
+    results.write_all(reports)
     if plots:
-        from handful.research.benchmark.plots import write_plots
-
-        note(f"Wrote {len(write_plots(benchmark, measurements, plots))} charts to {plots}")
+        note(f"Wrote {sum(report.charts for report in reports.values())} charts to {plots}")
 
 
-def _write(rows: list[dict[str, Any]], notes: list[str], format: Format | None, output: Path | None) -> None:
-    from handful.research.benchmark import COLUMNS
-    from handful.research.benchmark.tables import render
-
-    format = format or (ENDINGS.get(output.suffix.lower(), Format.CSV) if output else Format.TABLE)
-    if format in (Format.CSV, Format.JSON):
-        write_rows(COLUMNS, rows, options.Format(format), output)
-        return
-    text = render(rows, "text" if format == Format.TABLE else format, notes)
-    if output:
-        write_whole(output, text)
-    else:
-        for line in text.splitlines():
-            say(line)
+def _stand_ins(texts: list[str]) -> dict[str, str]:
+    pairs = [text.partition("=")[::2] for text in texts]
+    if not all(name and folder for name, folder in pairs):
+        raise typer.BadParameter("write --stand-in as NAME=FOLDER, such as cub=birds/")
+    return dict(pairs)

@@ -13,11 +13,12 @@ def methods(
     output: options.Output = None,
 ) -> None:
     """Research: list the methods and their variants, or show one's recipe."""
+    from handful.research.method_files import method_name
     from handful.research.methods import METHODS
     from handful.research.training.recipe_files import load_recipe, recipe_values
 
     if name is not None:
-        values = recipe_values(load_recipe(name, recipe))
+        values = recipe_values(load_recipe(method_name(name), recipe))
         write_rows(("key", "value"), ({"key": key, "value": value} for key, value in values.items()), format, output)
         return
     columns = ("name", "title", "inference", "citation", "variants")

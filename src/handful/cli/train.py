@@ -13,7 +13,9 @@ Overrides = Annotated[
 
 
 def train(
-    methods: Annotated[list[str], typer.Argument(metavar="METHOD...", help="Names from handful methods.")],
+    methods: Annotated[
+        list[str], typer.Argument(metavar="METHOD...", help="Names from handful methods, or .py files.")
+    ],
     recipe: Annotated[str, typer.Option(metavar="NAME|FILE", help="smoke, laptop, paper or a TOML file.")] = "laptop",
     data: Annotated[str | None, typer.Option(metavar="NAME|FOLDER", help="Default: cifar_fs.")] = None,
     backbone: Annotated[str | None, typer.Option(metavar="NAME", help="conv4, resnet12, resnet18 and others.")] = None,
@@ -28,16 +30,17 @@ def train(
     ] = None,
 ) -> None:
     """Research: train methods, and first whatever they start from. Run it again to resume."""
-    from handful.research.runs import folder_name
+    from handful.research.method_files import method_name
+    from handful.research.runs import default_runs, folder_name
     from handful.research.training.recipe_files import load_recipe, parse_overrides
     from handful.research.training.trainer import Trainer, start_fabric
 
     changes = parse_overrides(overrides or [])
-    recipes = [load_recipe(method, recipe, changes, data=data, backbone=backbone) for method in methods]
+    recipes = [load_recipe(method_name(each), recipe, changes, data=data, backbone=backbone) for each in methods]
     fabric = start_fabric(device, processes, machines, precision)
     with progress_bars(hidden=not fabric.is_global_zero) as progress:
         for each in recipes:
-            folder = runs or Path("runs") / f"{Path(each.data).resolve().name}-{each.backbone}-{each.name.rstrip('*')}"
+            folder = runs or default_runs(each.data, each.backbone, each.name)
             Trainer(folder, fabric, progress=progress, note=note).train(each, restart=restart)
             if fabric.is_global_zero:
                 say(str(folder / folder_name(each.method)))

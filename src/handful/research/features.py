@@ -19,7 +19,7 @@ from handful.research.data import Split
 if TYPE_CHECKING:
     from handful.research.methods import Method
 
-BATCH_SIZE = 64
+BATCH_SIZES = {"cpu": 32, "cuda": 256}  # on a CPU, larger batches spend their time on fresh memory
 LARGEST_CACHED = 2**30  # bytes
 
 
@@ -42,15 +42,22 @@ def device_of(module: nn.Module) -> torch.device:
 
 def embed(method: Method, split: Split, *, cache: bool = True, progress: Progress = silent) -> Tensor:
     """(images, ...) on the CPU: the encoder's output for every image of the split, in its order."""
-    file = cache_folder() / "features" / f"{_key(method, split)}.safetensors" if cache else None
+    if getattr(method.encoder, "stacks_children", False):
+        return torch.stack([_embed(method, part, split, cache, progress) for part in method.encoder.children()], 1)
+    return _embed(method, method.encoder, split, cache, progress)
+
+
+def _embed(method: Method, encoder: nn.Module, split: Split, cache: bool, progress: Progress) -> Tensor:
+    file = cache_folder() / "features" / f"{_key(method, encoder, split)}.safetensors" if cache else None
     if file:
         with suppress(OSError, SafetensorError, KeyError):
             return load_file(file)["features"]
     device, parts = device_of(method), []
     with evaluating(method), torch.autocast(device.type, enabled=False):
-        for start in range(0, len(split), BATCH_SIZE):
-            pixels = torch.from_numpy(split.pixels(slice(start, start + BATCH_SIZE))).to(device)
-            parts.append(method.encoder(method.context.images.evaluation_view(pixels)).cpu())
+        size = BATCH_SIZES.get(device.type, BATCH_SIZES["cpu"])
+        for start in range(0, len(split), size):
+            pixels = torch.from_numpy(split.pixels(slice(start, start + size))).to(device)
+            parts.append(encoder(method.context.images.evaluation_view(pixels)).cpu())
             progress(f"Embedding {split.dataset.name}", start + len(pixels), len(split))
     features = torch.cat(parts).contiguous()
     if file and features.nbytes <= LARGEST_CACHED:
@@ -59,10 +66,10 @@ def embed(method: Method, split: Split, *, cache: bool = True, progress: Progres
     return features
 
 
-def _key(method: Method, split: Split) -> str:
+def _key(method: Method, encoder: nn.Module, split: Split) -> str:
     context = method.context
-    digest = hashlib.sha256(f"{context.backbone}{context.images}{method.encoder}{split.dataset.fingerprint}".encode())
+    digest = hashlib.sha256(f"{context.backbone}{context.images}{encoder}{split.dataset.fingerprint}".encode())
     digest.update(split.rows.tobytes())
-    for tensor in method.encoder.state_dict().values():
+    for tensor in encoder.state_dict().values():
         digest.update(tensor.cpu().numpy().tobytes())
     return digest.hexdigest()[:32]

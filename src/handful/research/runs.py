@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_type_hints
@@ -14,6 +15,7 @@ from safetensors.torch import load_file, save
 
 from handful.errors import InputError, ModelFileError
 from handful.files import write_whole
+from handful.research.method_files import LOADED
 from handful.research.methods import METHODS, Context, Method, Variant
 from handful.research.settings import Settings
 from handful.research.training.recipe import Recipe
@@ -24,10 +26,14 @@ RECORD_FILE = "run.json"
 WEIGHTS_FILE = "weights.safetensors"
 
 
+def is_method(name: str) -> bool:
+    return name in LOADED or name in METHODS
+
+
 def find_method(name: str) -> tuple[type[Method], Variant]:
     """What `method` or `method/variant` stands for."""
     base, _, variant = name.partition("/")
-    kind = METHODS.get(base)
+    kind = LOADED.get(base) or METHODS.get(base)
     if variant and variant not in kind.variants:
         raise InputError(f"{base} has no variant {variant!r}: it has {', '.join(kind.variants) or 'none'}.")
     return kind, kind.variants[variant] if variant else Variant({})
@@ -36,6 +42,11 @@ def find_method(name: str) -> tuple[type[Method], Variant]:
 def folder_name(method: str) -> str:
     """The name of a method's run among others; a trained variant lies beside its method's."""
     return method.replace("/", ".")
+
+
+def default_runs(data: str, backbone: str, recipe: str) -> Path:
+    """The folder of runs when the user names none."""
+    return Path("runs") / f"{Path(data).resolve().name}-{backbone}-{recipe.rstrip('*')}"
 
 
 def method_settings(recipe: Recipe, changes: Mapping[str, Any] | None = None) -> Settings:
@@ -96,11 +107,10 @@ def load_run(location: str | os.PathLike[str], settings: Mapping[str, Any] | Non
         settings: Changes to the method's settings.
     """
     folder, variant = _locate(Path(location))
-    try:
-        record = json.loads((folder / RECORD_FILE).read_bytes())
-        if record["format"] > FORMAT_VERSION:
-            raise ModelFileError(f"{folder} was trained by a newer Handful: upgrade to load it.")
-        recipe = Recipe.checked(record["recipe"], f"The recipe in {folder}")
+    with _reading(folder):
+        record, recipe = _record(folder)
+        if not is_method(base := recipe.method.partition("/")[0]):
+            raise InputError(f"{folder} is a run of {base}, which is not installed: name {base}.py, or install it.")
         changes = record["resolved_settings"] | _test_time_settings(recipe, variant) | dict(settings or {})
         method = build_method(recipe, record["base_classes"], changes)
         fresh = {name: value for name, value in snapshot(method).items() if name.split(".")[0] in method.training_only}
@@ -109,6 +119,26 @@ def load_run(location: str | os.PathLike[str], settings: Mapping[str, Any] | Non
         title = "/".join(filter(None, [method.title, *suffixes]))
         origin = record["data_fingerprint"], record["cpu_seconds"], record["hardware"]
         return Run(title, method.eval(), recipe, tuple(record["training_classes"]), *origin)
+
+
+def stored_recipe(location: Path) -> Recipe:
+    """The recipe of `RUN` or `RUN/variant`, without its weights."""
+    folder, _ = _locate(location)
+    with _reading(folder):
+        return _record(folder)[1]
+
+
+def _record(folder: Path) -> tuple[dict[str, Any], Recipe]:
+    record = json.loads((folder / RECORD_FILE).read_bytes())
+    if record["format"] > FORMAT_VERSION:
+        raise ModelFileError(f"{folder} was trained by a newer Handful: upgrade to load it.")
+    return record, Recipe.checked(record["recipe"], f"The recipe in {folder}")
+
+
+@contextmanager
+def _reading(folder: Path) -> Iterator[None]:
+    try:
+        yield
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError) as error:

@@ -61,12 +61,14 @@ def answer(method: Method, episodes: Episodes, features: Tensor) -> Answers:
     """Run `method` in batches on episodes of image numbers, which index `features`."""
     numbers = (episodes.support[0].numel() + episodes.queries[0].numel()) * features[0].numel()
     size, device = max(1, NUMBERS_PER_BATCH // numbers), device_of(method)
+
+    def taken(numbers: Tensor) -> Tensor:  # several times as fast as features[numbers]
+        return features.index_select(0, numbers.flatten().to(features.device)).unflatten(0, numbers.shape).to(device)
+
     with evaluating(method), torch.random.fork_rng([]):
         torch.manual_seed(0)  # for the methods that draw random numbers
         batches = (episodes[start : start + size] for start in range(0, len(episodes), size))
-        parts = [
-            method.predict(features[batch.support].to(device), features[batch.queries].to(device)) for batch in batches
-        ]
+        parts = [method.predict(taken(batch.support), taken(batch.queries)) for batch in batches]
     logits = torch.cat([part.logits.detach().cpu() for part in parts])
     scores = {name: _joined([part.unknown_scores[name] for part in parts]) for name in parts[0].unknown_scores}
     # 1 − the largest probability, as the sum of the others, which does not round to a tie at 0

@@ -2,7 +2,7 @@
 
 from handful.research.benchmark.measuring import Benchmark, Measurement
 from handful.research.benchmark.results import COLUMNS, difference_rows, read_results, result_rows
-from handful.research.benchmark.suites import SUITES, Condition, Suite
+from handful.research.benchmark.suites import SUITES, Condition, Setup, Suite
 
 __all__ = [
     "COLUMNS",
@@ -10,6 +10,7 @@ __all__ = [
     "Benchmark",
     "Condition",
     "Measurement",
+    "Setup",
     "Suite",
     "difference_rows",
     "read_results",

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
+from typing import Literal
 
 import numpy as np
 import torch
 
 from handful.errors import InputError
 from handful.progress import Progress, silent
+from handful.research.benchmark.sources import Sources, require_home
+from handful.research.benchmark.stored import answers_file, method_digest, read_answers, write_answers
 from handful.research.benchmark.suites import Condition
-from handful.research.data import DATASETS, Dataset, Split, open_dataset, prepared_datasets
-from handful.research.episodes import Episodes, EpisodeSampler, Task
+from handful.research.episodes import Episodes, EpisodeSampler
 from handful.research.features import device_of, embed
 from handful.research.hardware import describe_hardware
 from handful.research.runs import Run
@@ -58,6 +60,8 @@ class Benchmark:
     """Scores every run on the same episodes.
 
     Args:
+        calibrate: Whether tasks with unknown queries also get a threshold from the validation classes.
+        stored: `write` keeps each method's answers to each condition in the cache, and `use` also reads them.
         note: Receives warnings for the user, each once.
     """
 
@@ -67,6 +71,8 @@ class Benchmark:
         *,
         episodes: int = 600,
         seed: int = 0,
+        calibrate: bool = True,
+        stored: Literal["use", "write"] | None = None,
         progress: Progress = silent,
         note: Callable[[str], None] = lambda _: None,
     ) -> None:
@@ -77,22 +83,24 @@ class Benchmark:
                 f"Two of the runs are both {twice}: score them in two calls, which draw the same episodes."
             )
         self.runs, self.episodes, self.seed, self._progress = runs, episodes, seed, progress
-        self._note = cache(note)
-        size = max(run.recipe.images.frame for run in runs)
-        self._dataset = cache(lambda data: open_dataset(data, size, progress, note))
-        self._split = cache(self._open_split)
-        self._features = cache(lambda method, split: embed(method, split, progress=progress))
+        self._calibrates, self._stored, self._note = calibrate, stored, cache(note)
+        self._sources = Sources(max(run.recipe.images.frame for run in runs), progress, note)
+        self._features = lru_cache(4)(lambda method, split: embed(method, split, progress=progress))
+        self._digest, self._calibration = cache(method_digest), cache(self._draw_calibration)
 
     def measure(self, conditions: Sequence[Condition]) -> list[Measurement]:
         """One measurement for each condition and run. A condition that cannot be drawn is refused before any work."""
-        samplers = [self._sampler(condition) for condition in conditions]
-        measurements = []
-        for condition, sampler in zip(conditions, samplers, strict=True):
-            episodes = sampler.sample(range(self.episodes))
-            for run in self.runs:
+        first, samplers = self.runs[0], []
+        for condition in conditions:
+            require_home(condition, first.title, first.recipe.data)
+            samplers.append(self._sources.sampler(condition.resolved(first.recipe.data), self.seed))
+        drawn = [sampler.sample(range(self.episodes)) for sampler in samplers]
+        measurements: list[Measurement] = []
+        for run in self.runs:  # one run's features are in memory at a time
+            for condition, sampler, episodes in zip(conditions, samplers, drawn, strict=True):
                 measurements.append(self._measure(run, condition, sampler, episodes))
                 self._progress("Scoring", len(measurements), len(conditions) * len(self.runs))
-        return measurements
+        return [each for position in range(len(conditions)) for each in measurements[position :: len(conditions)]]
 
     def notes(self, measurements: Sequence[Measurement]) -> list[str]:
         """What must stand under a table of these measurements: the data, and how each recipe departs from its paper."""
@@ -100,36 +108,16 @@ class Benchmark:
         data = dict.fromkeys(f"{split.dataset.title} {split.dataset.fingerprint}" for split in splits)
         notes = [f"Data: {', '.join(data)}. Seed {self.seed}."]
         for run in self.runs:
-            name = f"{run.method.title}{' (transductive)' * run.method.transductive}, {run.recipe.name} recipe"
+            title = "/".join([run.method.title, *run.recipe.method.split("/")[1:]])
+            name = f"{title}{' (transductive)' * run.method.transductive}, {run.recipe.name} recipe"
             changed = " Changed from that recipe: see its run.json." * run.recipe.name.endswith("*")
             notes.append(f"{name}: {run.recipe.note}{changed}")
         return list(dict.fromkeys(notes))
 
     def features(self, run: Run, sampler: EpisodeSampler) -> torch.Tensor:
         """What the image numbers of the sampler's episodes index."""
-        return torch.cat([self._features(run.method, split) for split in sampler.sources])
-
-    def _open_split(self, data: str, classes: str) -> Split:
-        """Plain class folders have one split, which serves as their novel classes."""
-        dataset: Dataset = self._dataset(data)
-        only = next(iter(dataset.counts))
-        return dataset.split(only if classes == "novel" and len(dataset.counts) == 1 else classes)
-
-    def _sampler(self, condition: Condition) -> EpisodeSampler:
-        data = condition.data or self.runs[0].recipe.data
-        if not (condition.data or data in DATASETS or any(data == each.name for each in prepared_datasets())):
-            raise InputError(f"{self.runs[0].title} was trained on the folder {data}: name test images with --data.")
-        known = self._split(data, condition.classes)
-        unknown = foreign = None
-        if condition.unknown_data and condition.task.unknown_way:
-            data, _, classes = condition.unknown_data.rpartition(":")
-            named = bool(data) and classes.replace("+", "").isidentifier()
-            unknown = self._split(data, classes) if named else self._split(condition.unknown_data, "novel")
-        if condition.task.noise == "out_of_domain":
-            usual = DATASETS.get(known.dataset.name).foreign if known.dataset.name in DATASETS else None
-            partner = condition.foreign or usual
-            foreign = self._split(partner, "novel") if partner else None
-        return EpisodeSampler(condition.task, known, unknown=unknown, foreign=foreign, seed=self.seed)
+        parts = [self._features(run.method, split) for split in sampler.sources]
+        return torch.cat(parts) if len(parts) > 1 else parts[0]
 
     def _measure(self, run: Run, condition: Condition, sampler: EpisodeSampler, episodes: Episodes) -> Measurement:
         for split in sampler.sources:
@@ -140,28 +128,44 @@ class Benchmark:
                 )
         known, unknown = sampler.known.dataset.title, sampler.unknown.dataset.title
         across = condition.unknown_data and condition.task.unknown_way
+        answers, hardware = self._answers(run, sampler, episodes)
         return Measurement(
             run,
             condition,
             f"known={known};unknown={unknown}" if across else known,
             "+".join(dict.fromkeys(split.dataset.fingerprint for split in sampler.sources)),
-            describe_hardware(device_of(run.method)),
+            hardware,
             sampler,
             episodes,
-            answer(run.method, episodes, self.features(run, sampler)),
-            self._calibrate(run, condition.task, sampler) if condition.task.unknown_way else None,
+            answers,
+            self._calibrate(run, sampler) if condition.task.unknown_way and self._calibrates else None,
         )
 
-    def _calibrate(self, run: Run, task: Task, tested: EpisodeSampler) -> float | None:
-        """On the same task, drawn from the validation classes of the known classes' data set."""
-        dataset = tested.known.dataset
+    def _answers(self, run: Run, sampler: EpisodeSampler, episodes: Episodes) -> tuple[Answers, str]:
+        """With the hardware that gave them."""
+        file = answers_file(self._digest(run.method), sampler, episodes) if self._stored else None
+        if file and self._stored == "use" and (found := read_answers(file, episodes)):
+            return found
+        found = answer(run.method, episodes, self.features(run, sampler)), describe_hardware(device_of(run.method))
+        if file:
+            write_answers(file, *found)
+        return found
+
+    def _calibrate(self, run: Run, tested: EpisodeSampler) -> float | None:
+        drawn = self._calibration(tested, run.method.transductive)
+        if drawn is None:
+            return None
+        answers, _ = self._answers(run, *drawn)
+        return float(np.quantile(answers.own_score[~answers.unknown], 1 - FALSE_REJECT_RATE))
+
+    def _draw_calibration(self, tested: EpisodeSampler, transductive: bool) -> tuple[EpisodeSampler, Episodes] | None:
+        """The same task on the validation classes. Unknown queries are drawn only if they can move the known ones."""
+        dataset, task = tested.known.dataset, tested.tasks[0]
         try:
             split = dataset.split("val").limited(max(CALIBRATION_IMAGES_PER_CLASS, 2 * (task.shot + task.queries)))
-            known_only = task.model_copy(update={"unknown_way": 0})
-            sampler = EpisodeSampler(known_only, split, foreign=tested.foreign, seed=self.seed + 1)
+            task = task if transductive else task.model_copy(update={"unknown_way": 0})
+            sampler = EpisodeSampler(task, split, foreign=tested.foreign, seed=self.seed + 1)
         except InputError:
             self._note(f"{dataset.name} has too few validation classes to calibrate a threshold on.")
             return None
-        features = torch.cat([embed(run.method, source) for source in sampler.sources])
-        scores = answer(run.method, sampler.sample(range(CALIBRATION_EPISODES)), features).own_score
-        return float(np.quantile(scores, 1 - FALSE_REJECT_RATE))
+        return sampler, sampler.sample(range(CALIBRATION_EPISODES))

@@ -34,11 +34,11 @@ def _figures(benchmark: Benchmark, measurements: Sequence[Measurement]) -> Itera
     for shape, rows in by_shape.items():
         if any(row["rate"] for row in rows):
             yield f"accuracy against noise {shape}", accuracy_against_noise(rows)
+    several_sets = len({measurement.dataset for measurement in measurements}) > 1
     for measurement in measurements:
         task = measurement.condition.task
-        name = f"{measurement.run.title} {task.way}-way {task.shot}-shot" + f" {task.noise} {task.rate}" * bool(
-            task.rate
-        )
+        name = f"{measurement.run.title} {task.way}-way {task.shot}-shot"
+        name += f" {task.noise} {task.rate}" * bool(task.rate) + f" {measurement.dataset}" * several_sets
         if task.unknown_way:
             yield f"scores {name}", score_histograms(measurement)
         features = benchmark.features(measurement.run, measurement.sampler)

@@ -15,7 +15,10 @@ from handful.research.benchmark.measuring import Measurement
 
 Row = dict[str, Any]
 SETTING = ("backbone", "dataset", "way", "shot", "noise", "rate", "classes")
-COLUMNS = ("method", *SETTING, "metric", "value", "ci95", "recipe", "episodes", "seed", "data_fingerprint", "hardware")
+COLUMNS = (
+    *("method", *SETTING, "metric", "value", "ci95"),
+    *("recipe", "episodes", "seed", "data_fingerprint", "hardware", "inference"),
+)
 PAIRED_WITH = " - "
 
 
@@ -44,6 +47,7 @@ def _row(measurement: Measurement, method: str, metric: str, values: np.ndarray)
         "seed": measurement.sampler.seed,
         "data_fingerprint": measurement.data_fingerprint,
         "hardware": measurement.hardware,
+        "inference": "transductive" if measurement.run.method.transductive else "inductive",
     }
 
 
@@ -105,7 +109,11 @@ def _key(row: Mapping[str, Any]) -> tuple[Any, ...]:
 @cache
 def _published() -> dict[tuple[Any, ...], Row]:
     """IDEAL's Tables 1–6 and those of SnaTCHer's supplement. Where a figure is printed twice, the first."""
-    return {_key(row): row for row in reversed(read_results(Path(__file__).with_name("published.csv")))}
+    rows = read_results(Path(__file__).with_name("published.csv"))
+    pretrained = [row for row in rows if (row["paper"], row["method"]) == ("SnaTCHer", "ProtoNet")]
+    return {
+        _key(row): row for row in reversed([*rows, *(row | {"method": "ProtoNet/pretrained"} for row in pretrained)])
+    }
 
 
 def published_figure(row: Mapping[str, Any]) -> Row | None:

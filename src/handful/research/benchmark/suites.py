@@ -1,13 +1,20 @@
 """Test conditions, and named lists of them."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any
 
 from handful.errors import InputError
 from handful.registry import Registry
+from handful.research.data import DATASETS
+from handful.research.data.preparing import split_limit
 from handful.research.episodes import Task
+
+HOME = "{home}"
+"""As a condition's `unknown_data`: the data set that the methods were trained on."""
 
 
 @dataclass(frozen=True)
@@ -27,17 +34,58 @@ class Condition:
     unknown_data: str | None = None
     foreign: str | None = None
 
+    def unknown_source(self) -> tuple[str | None, str]:
+        """`unknown_data` as a data set and its split."""
+        data, _, classes = (self.unknown_data or "").rpartition(":")
+        return (data, classes) if data and classes.replace("+", "").isidentifier() else (self.unknown_data, "novel")
+
+    def resolved(self, home: str, stand_ins: Mapping[str, str] | None = None) -> Condition:
+        """With every data set that the task draws from named, and no other. `home` never has a stand-in."""
+
+        def named(data: str | None) -> str:
+            return home if data in (None, HOME) else (stand_ins or {}).get(data or "", data or "")
+
+        (unknown, classes), whole = self.unknown_source(), split_limit(self.data or home)[0]
+        foreign = self.foreign or (DATASETS.get(whole).foreign if whole in DATASETS else None)
+        return replace(
+            self,
+            data=named(self.data),
+            unknown_data=f"{named(unknown)}:{classes}" if unknown and self.task.unknown_way else None,
+            foreign=named(foreign) if foreign and self.task.noise == "out_of_domain" else None,
+        )
+
+
+@dataclass(frozen=True)
+class Setup:
+    """One block of a published table: what was trained on, and which methods if not all of the suite's."""
+
+    data: str
+    backbone: str
+    methods: tuple[str, ...] = ()
+
 
 @dataclass(frozen=True)
 class Suite:
     """Conditions, and the methods to score on them when the user names none.
 
     Other packages add suites through the entry-point group `handful.suites`.
+
+    Attributes:
+        published: The data sets and backbones that the `paper` recipe goes through.
+        per_shot: Whether the `paper` recipe trains a model for each shot.
+        frozen_methods: In place of `methods` on a frozen backbone.
+        metrics: The only metrics to report; by default, all that apply.
+        ranked: Whether tables list the methods best first.
     """
 
     description: str
     methods: tuple[str, ...]
     conditions: tuple[Condition, ...]
+    published: tuple[Setup, ...] = ()
+    per_shot: bool = False
+    frozen_methods: tuple[str, ...] = ()
+    metrics: tuple[str, ...] = ()
+    ranked: bool = False
 
 
 def varied(tasks: Sequence[Task], choices: Mapping[str, Sequence[Any]], noises: Sequence[str] = ()) -> list[Task]:
@@ -60,18 +108,20 @@ def _noise(text: str) -> dict[str, str]:
     return {"noise": kind, "rate": rate or "0"}
 
 
-SEVEN = ["none", *(f"{kind}:{rate}" for kind in ("in_task", "out_of_task", "out_of_domain") for rate in (0.2, 0.4))]
-NOISE = Suite(
-    "The seven settings of IDEAL's Tables 1 to 4",
-    ("ideal-b", "ideal-t", "ideal-b/uniform-weights", "protonet-pretrained", "protonet"),
-    tuple(map(Condition, varied([Task()], {}, SEVEN))),
+PAPERS = (
+    *(f"ideal-{table}" for table in (1, 2, 3, 4, 5, 6, "eta", "gamma")),
+    *(f"snatcher-{table}" for table in (2, 3, 4, 5, 6, 7, 8, 9, "ways")),
 )
-OPEN_SET = Suite(
-    "SnaTCHer's test: five known and five unknown classes, at 1 and 5 shots",
-    ("snatcher-f", "snatcher-t", "snatcher-l", "feat", "protonet-pretrained", "protonet"),
-    tuple(Condition(Task(shot=shot, unknown_way=5)) for shot in (1, 5)),
+SUITES: Registry[Suite] = Registry(
+    "suite",
+    "handful.suites",
+    {
+        name: f"handful.research.benchmark.built_in:{name.upper().replace('-', '_')}"
+        for name in (*PAPERS, "ideal-1-4", "noise", "open-set", "open-world")
+    },
 )
 
-SUITES: Registry[Suite] = Registry(
-    "suite", "handful.suites", {"noise": f"{__name__}:NOISE", "open-set": f"{__name__}:OPEN_SET"}
-)
+
+def named_suites(names: Iterable[str]) -> dict[str, Suite]:
+    """`papers` stands for every table and sweep of both papers."""
+    return {each: SUITES.get(each) for name in names for each in (PAPERS if name == "papers" else [name])}

@@ -1,7 +1,7 @@
 """Result rows as a paper would print them: methods down, conditions across, the published figure beneath ours."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
@@ -45,24 +45,29 @@ def latex_text(text: str) -> str:
     return re.sub(r"[\\~^±&%$#_{}]", lambda found: LATEX.get(found[0], "\\" + found[0]), text)
 
 
-def render(rows: Iterable[Row], style: str, notes: Sequence[str] = ()) -> str:
+def render(rows: Iterable[Row], style: str, notes: Sequence[str] = (), *, ranked: bool = False) -> str:
     """The rows' tables and the notes, in the style `text`, `markdown` or `latex`."""
     escape = {"text": lambda text: text, "markdown": markdown_text, "latex": latex_text}[style]
-    return "\n\n".join([*(getattr(table, style)() for table in tables(rows)), *map(escape, notes)]) + "\n"
+    return "\n\n".join([*(getattr(table, style)() for table in tables(rows, ranked)), *map(escape, notes)]) + "\n"
 
 
-def tables(rows: Iterable[Row]) -> list[Table]:
-    """One for each metric, and another for its paired differences."""
+def tables(rows: Iterable[Row], ranked: bool = False) -> list[Table]:
+    """One for each metric, and another for its paired differences. Transductive methods have tables of their own."""
     groups: dict[tuple[str, bool], list[Row]] = defaultdict(list)
     for row in rows:
         groups[row["metric"], PAIRED_WITH in row["method"]].append(row)
-    return [_table(group, METRICS[metric], paired) for (metric, paired), group in groups.items()]
+    return [
+        _table(chosen, METRICS[metric] + " of transductive methods" * transductive, paired, ranked)
+        for (metric, paired), group in groups.items()
+        for transductive in (False, True)
+        if (chosen := [row for row in group if (row.get("inference") == "transductive") == transductive])
+    ]
 
 
 def _describe(row: Row) -> dict[str, str]:
-    noise = row["noise"].replace("_", "-")
+    noise, limit = row["noise"].replace("_", "-"), re.match(r"\w+@(\d+)", row.get("data_fingerprint", ""))
     return {
-        "dataset": row["dataset"],
+        "dataset": row["dataset"] + (f" ({limit[1]} images a class)" if limit else ""),
         "classes": f"{row['classes']} classes",
         "backbone": row["backbone"],
         "way": f"{row['way']}-way",
@@ -73,28 +78,34 @@ def _describe(row: Row) -> dict[str, str]:
     }
 
 
-def _table(rows: list[Row], metric: str, paired: bool) -> Table:
+def _table(rows: list[Row], metric: str, paired: bool, ranked: bool) -> Table:
+    """The caption has the commonest recipe and number of episodes; a method that differs says so in its line."""
     described = [_describe(row) for row in rows]
-    varying = [name for name in described[0] if len({each[name] for each in described}) > 1]
-    of_method = [name for name in varying if name in ("backbone", "recipe")]
+    usual = {name: Counter(each[name] for each in described).most_common(1)[0][0] for name in described[0]}
+    varying = [name for name in usual if name in SETTING and any(each[name] != usual[name] for each in described)]
+    across = [name for name in varying if name != "backbone"]
     lines: dict[str, dict[str, Row]] = defaultdict(dict)
     columns: dict[str, None] = {}
     for row, each in zip(rows, described, strict=True):
-        column = ", ".join(each[name] for name in varying if name not in of_method) or metric
+        column = ", ".join(each[name] for name in across) or metric
         columns[column] = None
-        lines[", ".join([row["method"], *(each[name] for name in of_method)])][column] = row
-        if published := published_figure(row):
-            lines[", ".join([row["method"], *(each[name] for name in of_method), "published"])][column] = published
+        unusual = [each[name] for name in usual if name not in SETTING and each[name] != usual[name]]
+        lines[", ".join([row["method"], *[each["backbone"]] * ("backbone" in varying), *unusual])][column] = row
 
-    with_mean = not paired and [name for name in varying if name in SETTING and name not in of_method] == ["noise"]
+    order = sorted(lines, key=lambda name: -_mean(lines[name])) if ranked else list(lines)
+    with_mean = not paired and across == ["noise"]
     cells = [["Method", *columns, *["mean"] * with_mean]]
-    for name, line in lines.items():
-        cells.append([name, *(_cell(line.get(column), paired) for column in columns)])
-        if with_mean:
-            whole = len(line) == len(columns)
-            cells[-1].append(f"{fmean(row['value'] for row in line.values()):.2f}" if whole else "")
-    shared = ", ".join(value for name, value in described[0].items() if name not in varying)
+    for name in order:
+        published = {column: found for column, row in lines[name].items() if (found := published_figure(row))}
+        for label, line in ((name, lines[name]), (f"{name}, published", published))[: 1 + bool(published)]:
+            mean = f"{_mean(line):.2f}" if len(line) == len(columns) else ""
+            cells.append([label, *(_cell(line.get(column), paired) for column in columns), *[mean] * with_mean])
+    shared = ", ".join(value for name, value in usual.items() if name not in varying)
     return Table(f"{metric}{', paired differences' * paired}, with 95% intervals: {shared}", cells)
+
+
+def _mean(line: dict[str, Row]) -> float:
+    return fmean(row["value"] for row in line.values())
 
 
 def _cell(row: Row | None, signed: bool) -> str:

@@ -72,10 +72,11 @@ class Dataset:
     Attributes:
         title: The name in the papers' tables.
         fingerprint: Covers the splits, the class names and the pixels, but not the layout that they came from.
+        limit: Its splits hold at most so many images of a class. The name and the fingerprint then end in `@limit`.
     """
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, limit: int | None = None) -> None:
+        self.folder, self.limit = folder, limit
         try:
             description = json.loads((folder / "dataset.json").read_bytes())
             if description["format"] > FORMAT_VERSION:
@@ -87,6 +88,8 @@ class Dataset:
             self.images: np.ndarray = np.load(folder / f"{self.fingerprint}.npy", mmap_mode="r")
         except (OSError, ValueError, KeyError, TypeError, EOFError) as error:
             raise ModelFileError(f"{folder} is no whole data set ({error}): run handful data again.") from None
+        if limit:
+            self.name, self.fingerprint = f"{self.name}@{limit}", f"{self.fingerprint}@{limit}"
 
     def split(self, name: str) -> Split:
         """One of `SPLITS`, several joined by "+", or one of `UNIONS`."""
@@ -97,7 +100,7 @@ class Dataset:
         chosen = np.array([part in parts for part, _, _ in stored])
         counts = np.array([count for _, _, count in stored])
         classes = tuple(label for part, label, _ in stored if part in parts)
-        return Split(self, classes, counts[chosen], np.flatnonzero(np.repeat(chosen, counts)))
+        return Split(self, classes, counts[chosen], np.flatnonzero(np.repeat(chosen, counts))).limited(self.limit)
 
     def write_preview(self, file: Path) -> None:
         """A PNG sheet of 64 images from all over the set, on which to check the colours by eye."""

@@ -64,17 +64,18 @@ def prepare_dataset(
 def open_dataset(
     data: str | Path, size: int = DEFAULT_SIZE, progress: Progress = silent, note: Note = _quiet
 ) -> Dataset:
-    """A prepared data set by its name or folder; or any other folder, prepared at `size` until its files change."""
-    path, named = Path(data), cache_folder() / "data" / str(data)
-    for folder in (named, path):
-        if (folder / "dataset.json").is_file():
-            return Dataset(folder)
-    if str(data) in DATASETS:
-        source = "" if DATASETS.get(str(data)).download else " FOLDER"
-        raise InputError(f"{data} is not prepared: run handful data {data}{source}.")
-    if not path.is_dir():
-        raise InputError(f"There is no data set or folder {str(data)!r}: handful data lists the data sets.")
-    path = path.resolve()
+    """A prepared data set by its name or folder; or any other folder, prepared at `size` until its files change.
+
+    `DATA@N` has only N images of each class.
+    """
+    whole, limit = split_limit(str(data))
+    if limit:
+        return Dataset(open_dataset(whole, size, progress, note).folder, limit)
+    if sentence := why_absent(whole):
+        raise InputError(sentence)
+    if folder := _prepared_folder(whole):
+        return Dataset(folder)
+    path = Path(whole).resolve()
     files = [(str(file), file.stat().st_size, file.stat().st_mtime_ns) for file in walk(path) if file.exists()]
     folder = cache_folder() / "folders" / hashlib.sha256(ascii((files, size)).encode()).hexdigest()[:24]
     with suppress(ModelFileError):
@@ -82,6 +83,29 @@ def open_dataset(
     return _stage(path.name, DatasetSpec(path.name), path, size, False, progress, note).store(
         folder, path.name, path.name
     )
+
+
+def split_limit(data: str) -> tuple[str, int | None]:
+    """`DATA@N` as DATA and N, unless a folder has that very name."""
+    found = re.fullmatch(r"(.+)@([1-9][0-9]{0,8})", data)
+    return (found[1], int(found[2])) if found and not Path(data).is_dir() else (data, None)
+
+
+def why_absent(data: str) -> str | None:
+    """The cause and the cure, if `open_dataset` would find nothing."""
+    data = split_limit(data)[0]
+    if _prepared_folder(data):
+        return None
+    if data in DATASETS:
+        return f"{data} is not prepared: run handful data {data}{'' if DATASETS.get(data).download else ' FOLDER'}."
+    return (
+        None if Path(data).is_dir() else f"There is no data set or folder {data!r}: handful data lists the data sets."
+    )
+
+
+def _prepared_folder(data: str) -> Path | None:
+    folders = cache_folder() / "data" / data, Path(data)
+    return next((folder for folder in folders if (folder / "dataset.json").is_file()), None)
 
 
 def prepared_datasets() -> list[Dataset]:

@@ -20,6 +20,7 @@ from handful.research.settings import Settings
 Space = Literal["contrastive", "meta"]
 SPACES = ("contrastive", "meta")
 MOST_ITERATIONS = 300
+SWEEP = (0.3, 0.5, 0.7, 0.9)  # of η and of γ, besides 0 and the default
 
 
 class IdealSettings(Settings):
@@ -46,6 +47,8 @@ class IdealSettings(Settings):
 
 class TwoSpaces(nn.Module):
     """Two backbones with their own weights: (images, 3, size, size) to (images, 2, width)."""
+
+    stacks_children = True  # so each has its own cached features
 
     def __init__(self, context: Context) -> None:
         super().__init__()
@@ -97,6 +100,8 @@ class Ideal(Method):
         "no-noise-losses": Variant({"intra_loss_weight": 0, "inter_loss_weight": 0}, needs_training=True),
         "no-intra-loss": Variant({"intra_loss_weight": 0}, needs_training=True),
         "no-inter-loss": Variant({"inter_loss_weight": 0}, needs_training=True),
+        **{f"eta={weight}": Variant({"intra_loss_weight": weight}, needs_training=True) for weight in SWEEP},
+        **{f"gamma={weight}": Variant({"inter_loss_weight": weight}, needs_training=True) for weight in SWEEP},
     }
     settings: IdealSettings
 

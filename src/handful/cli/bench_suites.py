@@ -1,0 +1,48 @@
+"""`handful bench --suite`: says what is needed, then goes through the suites."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from handful.cli.bench_output import Results
+from handful.cli.output import note, say
+from handful.errors import InputError
+from handful.research.benchmark.planning import Part
+from handful.research.benchmark.report import Report
+from handful.research.benchmark.running import Runner
+
+Plans = Mapping[str, Sequence[Part]]
+
+
+def say_plans(plans: Plans) -> None:
+    for name, parts in plans.items():
+        for part in parts:
+            say(f"{name} in {part.folder.path}: methods {len(part.methods)}, conditions {len(part.conditions)}")
+            if untrained := part.untrained():
+                say(f"  to train: {' '.join(str(run.relative_to(part.folder.path)) for run in untrained)}")
+            for sentence in part.lacking():
+                say(f"  lacks data: {sentence}")
+
+
+def run_suites(runner: Runner, plans: Plans, reports: Mapping[str, Report], skip: bool, results: Results) -> None:
+    """Whatever would stop a suite for want of data is said before the first run is trained."""
+    lacking: dict[str, dict[str, None]] = {}
+    for name, parts in plans.items():
+        for sentence in (sentence for part in parts for sentence in part.lacking()):
+            lacking.setdefault(sentence, {})[name] = None
+    causes = " ".join(f"For {', '.join(names)}: {sentence}" for sentence, names in lacking.items())
+    possible = {name: [each for part in parts if (each := part.possible()).conditions] for name, parts in plans.items()}
+    if lacking and not any(possible.values()):
+        raise InputError(causes)
+    if lacking and not skip:
+        raise InputError(f"{causes} Or add --skip-missing to do the rest.")
+    if lacking:
+        note(f"Leaving out what lacks its data. {causes}")
+    for part in (part for parts in possible.values() for part in parts):
+        part.check(runner.progress, note)
+
+    for name, parts in possible.items():
+        for part in parts:
+            subfolder = Path(name * (len(plans) > 1), part.folder.path.name * (len(parts) > 1))
+            reports[name].add(part.methods, runner.carry_out(reports[name].suite, part), str(subfolder))
+        if parts:
+            results.write_suite(name, reports[name])
