@@ -19,8 +19,8 @@ def noise(*shape):
     return torch.randn(shape, dtype=torch.float64, generator=torch.Generator().manual_seed(sum(shape)))
 
 
-def maml(build, name):
-    method = build(name, steps=2, step_size=0.1, shared_blocks=3)
+def maml(build, name, **settings):
+    method = build(name, steps=2, step_size=0.1, shared_blocks=3, **settings)
     nn.init.normal_(method.learner.head.weight, std=0.1)
     return method
 
@@ -49,6 +49,13 @@ def test_maml_answers_as_a_network_fine_tuned_on_the_supports(build):
     torch.testing.assert_close(method.state_dict(), before)
     with pytest.raises(InputError, match=r"task\.way=3"):
         method.predict(noise(1, 3, 2, 64, 2, 2), queries[None])
+
+
+def test_transductive_maml_normalises_the_queries_by_their_own_statistics(build):
+    method, support, queries = maml(build, "maml", statistics="queries"), noise(2, 2, 64, 2, 2), noise(3, 64, 2, 2)
+    wanted = fine_tuned(method, support.flatten(0, 1)).train()(queries)
+    torch.testing.assert_close(method.predict(support[None], queries[None]).logits[0], wanted)
+    assert method.transductive and not maml(build, "maml").transductive
 
 
 def test_mamls_gradient_passes_through_its_steps_and_the_first_order_one_does_not(build, episode):
