@@ -71,11 +71,12 @@ def answer(method: Method, episodes: Episodes, features: Tensor) -> Answers:
         parts = [method.predict(taken(batch.support), taken(batch.queries)) for batch in batches]
     logits = torch.cat([part.logits.detach().cpu() for part in parts])
     scores = {name: _joined([part.unknown_scores[name] for part in parts]) for name in parts[0].unknown_scores}
+    best = logits.argmax(-1, keepdim=True)
     # 1 − the largest probability, as the sum of the others, which does not round to a tie at 0
-    scores.setdefault("probability", logits.double().softmax(-1).sort().values[..., :-1].sum(-1).numpy())
+    scores.setdefault("probability", logits.double().softmax(-1).scatter_(-1, best, 0).sum(-1).numpy())
     thresholds = [part.threshold for part in parts if part.threshold is not None]
     threshold = _joined(thresholds) if thresholds else None
-    return Answers(episodes.query_labels.numpy(), logits.argmax(-1).numpy(), scores, threshold)
+    return Answers(episodes.query_labels.numpy(), best[..., 0].numpy(), scores, threshold)
 
 
 def _joined(tensors: list[Tensor]) -> np.ndarray:

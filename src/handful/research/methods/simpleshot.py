@@ -13,7 +13,6 @@ from torch.nn.functional import normalize
 
 from handful.research.episodes import Episodes
 from handful.research.methods.base import Context, Method, Prediction
-from handful.research.methods.metric import cosines
 from handful.research.settings import Settings
 
 
@@ -38,7 +37,11 @@ class SimpleShot(Method):
         self.centre.copy_(training_episodes(self.settings.episodes).queries.mean((0, 1)))
 
     def predict(self, support: Tensor, queries: Tensor) -> Prediction:
-        support, queries = (normalize(features - self.centre, dim=-1) for features in (support, queries))
-        nearest = (queries @ support.flatten(1, 2).mT).topk(min(self.settings.neighbours, support.shape[2])).values
+        support, queries = normalize(support - self.centre, dim=-1), queries - self.centre
+        # Dividing the products by the queries' lengths costs less than dividing the queries.
+        lengths = torch.linalg.vector_norm(queries, dim=-1, keepdim=True).clamp(min=1e-12)
+        to_supports = queries @ support.flatten(1, 2).mT / lengths
+        to_prototypes = queries @ normalize(support.mean(2), dim=-1).mT / lengths
+        nearest = to_supports.topk(min(self.settings.neighbours, support.shape[2]), sorted=False).values
         distances = (2 - 2 * nearest).clamp(min=0).sqrt()  # between unit vectors
-        return Prediction(10 * cosines(queries, support.mean(2)), {"k-nn": distances.mean(-1)})
+        return Prediction(10 * to_prototypes, {"k-nn": distances.mean(-1)})
