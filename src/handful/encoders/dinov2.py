@@ -10,6 +10,7 @@ from handful.encoders.speeds import EXACT
 from handful.errors import EncoderError
 
 WEIGHTS_FILE = "model.safetensors"
+SIZES = {EXACT: 224, "balanced": 224, "fast": 168}
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Release:
         patch_mean: bool = False,
         weights: Path | None = None,
     ) -> Encoder:
-        spec = EncoderSpec(self.name, self.sha256, size or 224, (self.width,) * (1 + patch_mean), crop, speed)
+        spec = EncoderSpec(self.name, self.sha256, size or SIZES[speed], (self.width,) * (1 + patch_mean), crop, speed)
         return Encoder(spec, partial(self._build, spec, weights), spec.cached_graph(self.name))
 
     def _build(self, spec: EncoderSpec, weights: Path | None) -> bytes:

@@ -1,12 +1,15 @@
 """DINOv2 (Oquab et al. 2023) as an ONNX graph, built from the official weights."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 from onnx import TensorProto
 
 from handful.encoders.encoder import EncoderSpec
 from handful.encoders.graph_builder import GraphBuilder, embeddings_output, pixels_input
+from handful.encoders.quantising import IntegerProducts
+from handful.encoders.speeds import EXACT
 
 PATCH = 14
 HEAD_WIDTH = 64
@@ -16,7 +19,7 @@ DEVIATION = np.array([0.229, 0.224, 0.225])
 
 def build_dinov2(weights: Mapping[str, np.ndarray], spec: EncoderSpec) -> bytes:
     """The graph for `spec`: the CLS token, followed by the mean patch token if there are two spaces."""
-    network = _Network(weights)
+    network = _Network(weights, integers=spec.precision != EXACT)
     graph = network.graph
     depth = sum(name.endswith(".norm1.weight") for name in weights)
     only_cls = len(spec.spaces) == 1
@@ -32,18 +35,20 @@ def build_dinov2(weights: Mapping[str, np.ndarray], spec: EncoderSpec) -> bytes:
 
 
 class _Network:
-    def __init__(self, weights: Mapping[str, np.ndarray]) -> None:
+    def __init__(self, weights: Mapping[str, np.ndarray], integers: bool) -> None:
         self.graph = GraphBuilder("dinov2/")
+        self.integers = integers
+        self.product = IntegerProducts(self.graph) if integers else partial(self.graph, "MatMul")
         self.weights = {name: value.astype(np.float32, copy=False) for name, value in weights.items()}
         self.width = self.weights["layernorm.weight"].shape[0]
 
     def tokens(self, side: int) -> str:
         graph, weights = self.graph, self.weights
-        pixels = graph("Cast", "pixels", to=TensorProto.FLOAT)
-        pixels = graph("Div", graph("Sub", pixels, 255 * MEAN), 255 * DEVIATION)
-        patches = graph("Transpose", graph("Reshape", pixels, [0, side, PATCH, side, PATCH * 3]), perm=[0, 1, 3, 2, 4])
-        patches = graph("Reshape", patches, [0, side * side, -1])  # (batch, patches, 14 * 14 * 3)
-        kernel = weights["embeddings.patch_embeddings.projection.weight"].transpose(2, 3, 1, 0).reshape(-1, self.width)
+        patches = graph("Reshape", "pixels", [0, side, PATCH, side, PATCH * 3])
+        patches = graph("Reshape", graph("Transpose", patches, perm=[0, 1, 3, 2, 4]), [0, side * side, -1])
+        patches = graph("Sub", graph("Cast", patches, to=TensorProto.FLOAT), np.tile(255 * MEAN, PATCH * PATCH))
+        kernel = weights["embeddings.patch_embeddings.projection.weight"].transpose(2, 3, 1, 0)
+        kernel = (kernel / (255 * DEVIATION[:, None])).reshape(-1, self.width)  # (14 * 14 * 3, width)
         patches = graph("Pad", graph("MatMul", patches, kernel), [0, 1, 0, 0, 0, 0])  # a row of zeros for CLS
 
         positions = weights["embeddings.position_embeddings"][0]
@@ -61,30 +66,47 @@ class _Network:
 
     def linear(self, tokens: str, name: str, gain: np.ndarray | float = 1.0) -> str:
         matrix, bias = self.weights[f"{name}.weight"].T * gain, self.weights[f"{name}.bias"] * gain
-        return self.graph("Add", self.graph("MatMul", tokens, matrix), bias)
+        return self.graph("Add", self.product(tokens, matrix), bias)
 
     def block(self, tokens: str, name: str, only_cls: bool) -> str:
         """One transformer block. With `only_cls` the patches are attended to but not updated, and are dropped."""
-        graph = self.graph
-        normalised = asking = self.normalise(tokens, f"{name}.norm1")
-        if only_cls:
-            tokens, asking = (graph("Slice", value, [0], [1], [1]) for value in (tokens, normalised))
+        graph, attend = self.graph, self.attend_from_cls if only_cls else self.attend
+        mixed = attend(self.normalise(tokens, f"{name}.norm1"), f"{name}.attention.attention")
+        tokens = graph("Slice", tokens, [0], [1], [1]) if only_cls else tokens
+        gains = [self.weights[f"{name}.layer_scale{number}.lambda1"] for number in (1, 2)]
+        tokens = graph("Add", tokens, self.linear(mixed, f"{name}.attention.output.dense", gains[0]))
+        hidden = self.linear(self.normalise(tokens, f"{name}.norm2"), f"{name}.mlp.fc1")
+        hidden = graph("Gelu", hidden, approximate="tanh" if self.integers else "none")
+        return graph("Add", tokens, self.linear(hidden, f"{name}.mlp.fc2", gains[1]))
 
-        def heads(source: str, role: str, order: list[int], gain: float = 1.0) -> str:
-            projected = self.linear(source, f"{name}.attention.attention.{role}", gain)
+    def attend(self, tokens: str, name: str) -> str:
+        graph = self.graph
+
+        def heads(role: str, order: list[int], gain: float = 1.0) -> str:
+            projected = self.linear(tokens, f"{name}.{role}", gain)
             return graph("Transpose", graph("Reshape", projected, [0, 0, -1, HEAD_WIDTH]), perm=order)
 
-        queries = heads(asking, "query", [0, 2, 1, 3], HEAD_WIDTH**-0.5)  # (batch, heads, tokens, 64)
-        attention = graph("Softmax", graph("MatMul", queries, heads(normalised, "key", [0, 2, 3, 1])), axis=-1)
-        mixed = graph("MatMul", attention, heads(normalised, "value", [0, 2, 1, 3]))
-        mixed = graph("Reshape", graph("Transpose", mixed, perm=[0, 2, 1, 3]), [0, 0, self.width])
-        gain = self.weights[f"{name}.layer_scale1.lambda1"]
-        tokens = graph("Add", tokens, self.linear(mixed, f"{name}.attention.output.dense", gain))
+        queries = heads("query", [0, 2, 1, 3], HEAD_WIDTH**-0.5)  # (batch, heads, tokens, 64)
+        attention = graph("Softmax", graph("MatMul", queries, heads("key", [0, 2, 3, 1])), axis=-1)
+        mixed = graph("MatMul", attention, heads("value", [0, 2, 1, 3]))
+        return graph("Reshape", graph("Transpose", mixed, perm=[0, 2, 1, 3]), [0, 0, self.width])
 
-        hidden = graph("Gelu", self.linear(self.normalise(tokens, f"{name}.norm2"), f"{name}.mlp.fc1"))
-        return graph(
-            "Add", tokens, self.linear(hidden, f"{name}.mlp.fc2", self.weights[f"{name}.layer_scale2.lambda1"])
+    def attend_from_cls(self, tokens: str, name: str) -> str:
+        """The first row of `attend`, without any token's key or value.
+
+        The query is taken back through the key matrix, and the tokens are mixed before the value matrix. The key's
+        bias adds the same to every score, and so drops out.
+        """
+        graph = self.graph
+        keys, values = (
+            self.weights[f"{name}.{role}.weight"].reshape(-1, HEAD_WIDTH, self.width) for role in ("key", "value")
         )
+        query = self.linear(graph("Slice", tokens, [0], [1], [1]), f"{name}.query", HEAD_WIDTH**-0.5)
+        query = graph("MatMul", graph("Reshape", query, [0, -1, 1, HEAD_WIDTH]), keys)  # (batch, heads, 1, width)
+        scores = graph("MatMul", graph("Squeeze", query, [2]), graph("Transpose", tokens, perm=[0, 2, 1]))
+        mixed = graph("Unsqueeze", graph("MatMul", graph("Softmax", scores, axis=-1), tokens), [2])
+        mixed = graph("Reshape", graph("MatMul", mixed, values.transpose(0, 2, 1)), [0, 1, self.width])
+        return graph("Add", mixed, self.weights[f"{name}.value.bias"])
 
 
 def _cubic_weights(old: int, new: int) -> np.ndarray:

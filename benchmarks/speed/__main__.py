@@ -1,0 +1,41 @@
+"""Measures speed, accuracy and scale, and writes the tables into the docs. Run it on an idle Linux machine.
+
+    python benchmarks/speed SETS [PART...]
+
+SETS holds photo sets as SET/CLASS/IMAGE. The timed parts use the one named by --photos, of at least 600 JPEGs.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import accuracy
+import scale
+import throughput
+from page import publish
+from photos import Photos
+
+PARTS = {
+    "small": ("speed.md", throughput.small),
+    "large": ("speed.md", throughput.large),
+    "start": ("speed.md", throughput.start),
+    "accuracy": ("speed.md", accuracy.speeds),
+    "encoders": ("encoders.md", accuracy.encoders),
+    "stream": ("large-jobs.md", scale.stream),
+    "ray": ("large-jobs.md", scale.ray),
+}
+
+parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+parser.add_argument("sets", type=Path)
+parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; by default all")
+parser.add_argument("--photos", default="clothing")
+parser.add_argument("--work", type=Path, help="keeps the made photos and models for another run")
+given = parser.parse_args()
+if unknown := set(given.parts) - set(PARTS):
+    parser.error(f"there is no part {unknown.pop()}")
+
+with tempfile.TemporaryDirectory() as temporary:
+    photos = Photos(given.sets.resolve(), given.photos, (given.work or Path(temporary)).resolve())
+    for part in given.parts or PARTS:
+        document, measure = PARTS[part]
+        publish(document, part, measure(photos))
