@@ -1,47 +1,95 @@
 """Rewrites the tables of docs/results.md from the committed results and checkpoints.
 
-A table stands between `<!-- table SOURCE [METRIC [paired]] -->` and `<!-- end -->`. SOURCE is a file in
-benchmarks/results, or `checkpoints`.
+A table stands between `<!-- table SOURCE [METRIC[+METRIC] [KEY=VALUE...]] -->` and `<!-- end -->`. SOURCE is a file in
+benchmarks/results, or `checkpoints`. Several metrics stand side by side. The keys are:
+
+    only=PATTERN     the methods whose whole name matches; by default all, without their secondary scores
+    less=METHOD      the paired differences from that method, or from each method's own row `/score`
+    order=ranked     best first, by the first metric
+    paper=NAME:N     adds the figures of a paper's table N, which was measured on other data
 """
 
 import csv
 import json
 import re
+import shlex
 from pathlib import Path
 
 from handful.research.benchmark import COLUMNS, read_results
-from handful.research.benchmark.results import PAIRED_WITH
-from handful.research.benchmark.tables import Table, markdown_text, render
+from handful.research.benchmark.results import PAIRED_WITH, Row, published_rows
+from handful.research.benchmark.tables import METRICS, Table, markdown_text, tables
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "results.md"
+RESULTS = ROOT / "benchmarks" / "results"
+OWN_SCORES = r"(?!.*/(probability|distance|nearest-cosine|calibrated)$).*"
 
 
 def checkpoints_table() -> str:
     lines = ["| Run | Starts from | CPU minutes | Recipe |", "|---|---|--:|---|"]
-    for file in sorted((ROOT / "checkpoints").glob("*/run.json")):
+    folder = ROOT / "checkpoints"
+    for file in sorted(folder.rglob("run.json"), key=lambda file: (len(file.parts), file)):
         record = json.loads(file.read_bytes())
         start = ", ".join(dict.fromkeys(source.partition(":")[0] for source in record["recipe"]["start"].values()))
-        cells = file.parent.name, start, f"{record['cpu_seconds'] / 60:.1f}", record["recipe"]["note"]
-        lines.append("| " + " | ".join(map(markdown_text, cells)) + " |")
+        name, minutes = file.parent.relative_to(folder).as_posix(), f"{record['cpu_seconds'] / 60:.1f}"
+        lines.append("| " + " | ".join(map(markdown_text, (name, start, minutes, record["recipe"]["note"]))) + " |")
     return "\n".join(lines)
 
 
-def table(source: str, metric: str = "", paired: str = "") -> str:
+def chosen(rows: list[Row], only: str, less: str | None) -> list[Row]:
+    def wanted(method: str) -> bool:
+        first, _, second = method.partition(PAIRED_WITH)
+        return second in ((less, first + less) if less else ("",)) and bool(re.fullmatch(only, first))
+
+    return [row for row in rows if wanted(row["method"])]
+
+
+def side_by_side(parts: dict[str, Table], caption: str) -> Table:
+    """The first table's lines, with the columns of all. Each key goes before its table's headings."""
+    cells = [[line[0]] for line in next(iter(parts.values())).cells]
+    for label, part in parts.items():
+        (_, *header), lines = part.cells[0], {name: line for name, *line in part.cells[1:]}
+        cells[0] += [", ".join(filter(None, dict.fromkeys([label, heading]))) for heading in header]
+        for line in cells[1:]:
+            line += lines.get(line[0], [""] * len(header))
+    return Table(caption, cells)
+
+
+def papers_table(paper: str, metric: str, ours: Table) -> Table:
+    """Our columns' counterparts in `NAME:N`, without intervals; only the mean, if there is one."""
+    name, number = paper.split(":")
+    rows = [row for row in published_rows() if (row["paper"], row["table"], row["metric"]) == (name, number, metric)]
+    (theirs,) = tables(row | {"backbone": "", "ci95": None, "recipe": "", "episodes": ""} for row in rows)
+    kept = [0, -1] if ours.cells[0][-1] == "mean" else range(len(theirs.cells[0]))
+    return Table("", [[line[column] for column in kept] for line in theirs.cells])
+
+
+def table(source: str, metrics: str = "", *options: str) -> str:
     if source == "checkpoints":
         return checkpoints_table()
-    file = ROOT / "benchmarks" / "results" / source
-    cells = list(csv.reader(file.read_text(encoding="utf-8").splitlines()))
+    cells = list(csv.reader((RESULTS / source).read_text(encoding="utf-8").splitlines()))
     if tuple(cells[0]) != COLUMNS:
         return Table("", [[name.replace("_", " ") for name in cells[0]], *cells[1:]]).markdown().strip()
-    rows = [row for row in read_results(file) if row["metric"] == metric]
-    return render([row for row in rows if (PAIRED_WITH in row["method"]) == bool(paired)], "markdown").strip()
+    keys, names = dict(option.split("=", 1) for option in options), metrics.split("+")
+    rows = chosen(read_results(RESULTS / source), keys.get("only", OWN_SCORES), keys.get("less"))
+    found = [tables([row for row in rows if row["metric"] == name], keys.get("order") == "ranked") for name in names]
+    texts = []
+    for alike in zip(*found, strict=True):  # the inductive methods, then the transductive ones
+        parts = {}
+        for name, part in zip(names, alike, strict=True):
+            label = METRICS[name] * (len(names) > 1)
+            parts[label] = part
+            if "paper" in keys and not texts:
+                parts[f"{label} paper's".strip()] = papers_table(keys["paper"], name, part)
+        caption = alike[0].caption.replace(METRICS[names[0]], " and ".join(METRICS[name] for name in names), 1)
+        texts.append(side_by_side(parts, caption).markdown())
+    return "\n\n".join(texts)
 
 
 def regenerated(page: str) -> str:
     return re.sub(
-        r"(<!-- table (.+?) -->\n).*?(<!-- end -->)",
-        lambda found: f"{found[1]}{table(*found[2].split())}\n{found[3]}",
+        r"(<!-- table ([^\n]+?) -->\n).*?(<!-- end -->)",
+        lambda found: f"{found[1]}{table(*shlex.split(found[2]))}\n{found[3]}",
         page,
         flags=re.DOTALL,
     )

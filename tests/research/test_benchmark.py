@@ -28,6 +28,7 @@ def test_the_noise_suite_writes_the_published_columns(bench, toy, toy_folder, tm
     rows = list(csv.DictReader((tmp_path / "out.csv").read_text().splitlines()))
     assert status == 0 and tuple(rows[0]) == COLUMNS and len(rows) == 5 * 7
     assert {row["rate"] for row in rows} == {"0", "0.2", "0.4"}
+    assert {row["note"] for row in rows} == {"A few steps, to check that it runs."}
     assert all(row["data_fingerprint"].startswith(toy.fingerprint) for row in rows)
     assert all(("+" in row["data_fingerprint"]) == (row["noise"] == "out_of_domain") for row in rows)
 

@@ -17,7 +17,7 @@ Row = dict[str, Any]
 SETTING = ("backbone", "dataset", "way", "shot", "noise", "rate", "classes")
 COLUMNS = (
     *("method", *SETTING, "metric", "value", "ci95"),
-    *("recipe", "episodes", "seed", "data_fingerprint", "hardware", "inference"),
+    *("recipe", "episodes", "seed", "data_fingerprint", "hardware", "inference", "note"),
 )
 PAIRED_WITH = " - "
 
@@ -48,6 +48,7 @@ def _row(measurement: Measurement, method: str, metric: str, values: np.ndarray)
         "data_fingerprint": measurement.data_fingerprint,
         "hardware": measurement.hardware,
         "inference": "transductive" if measurement.run.method.transductive else "inductive",
+        "note": "" if PAIRED_WITH in method else recipe.note,
     }
 
 
@@ -106,14 +107,17 @@ def _key(row: Mapping[str, Any]) -> tuple[Any, ...]:
     return tuple(row[name] for name in ("method", *SETTING, "metric"))
 
 
-@cache
-def _published() -> dict[tuple[Any, ...], Row]:
-    """IDEAL's Tables 1–6 and those of SnaTCHer's supplement. Where a figure is printed twice, the first."""
+def published_rows() -> list[Row]:
+    """IDEAL's Tables 1–6 and those of SnaTCHer's supplement, whose ProtoNet also stands for our pre-trained one."""
     rows = read_results(Path(__file__).with_name("published.csv"))
     pretrained = [row for row in rows if (row["paper"], row["method"]) == ("SnaTCHer", "ProtoNet")]
-    return {
-        _key(row): row for row in reversed([*rows, *(row | {"method": "ProtoNet/pretrained"} for row in pretrained)])
-    }
+    return [*rows, *(row | {"method": "ProtoNet/pretrained"} for row in pretrained)]
+
+
+@cache
+def _published() -> dict[tuple[Any, ...], Row]:
+    """Where a figure is printed twice, the first."""
+    return {_key(row): row for row in reversed(published_rows())}
 
 
 def published_figure(row: Mapping[str, Any]) -> Row | None:
