@@ -111,7 +111,14 @@ def test_a_local_ray_resumes_a_job_and_says_nothing_of_its_own(run, patterns, tm
 
 @pytest.mark.parametrize(
     ("after", "is_address"),
-    [("auto", True), ("head:6379", True), ("ray://head:10001", True), ("photos", False), ("-o", False), ("a/b:1", False)],
+    [
+        ("auto", True),
+        ("head:6379", True),
+        ("ray://head:10001", True),
+        ("photos", False),
+        ("-o", False),
+        ("a/b:1", False),
+    ],
 )
 def test_the_address_may_be_left_out(after, is_address):
     assert with_ray_address(["m", "--ray", after]) == ["m", "--ray" if is_address else "--ray=local", after]

@@ -22,7 +22,9 @@ def audit(
     from handful.report.findings import audit_summary, needing_attention, reason
 
     check_targets([output, report], [source, decisions])
-    model, paths = fit_source(source, Choices(encoder, head, checkpoint, crop, speed, device), None, decisions, encoding)
+    model, paths = fit_source(
+        source, Choices(encoder, head, checkpoint, crop, speed, device), None, decisions, encoding
+    )
     rows = model.audit.rows()
     if chosen_format(format, output) is options.Format.TABLE:
         rows.sort(key=lambda row: -row["suspicion"])
