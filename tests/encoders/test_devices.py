@@ -1,0 +1,51 @@
+import numpy as np
+import onnxruntime
+import pytest
+
+from handful import HandfulError, ImageClassifier, load
+from handful.runtime import provider_for
+from tests.making import pattern
+
+HAS_CUDA = "CUDAExecutionProvider" in onnxruntime.get_available_providers()
+
+
+@pytest.fixture
+def claimed(monkeypatch):
+    """An onnxruntime that lists CUDA, as onnxruntime-gpu does on a machine without a driver."""
+    providers = ["CUDAExecutionProvider", "AzureExecutionProvider", "CPUExecutionProvider"]
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: providers)
+
+
+def test_names(claimed):
+    assert provider_for("CUDA:1") == ("CUDAExecutionProvider", {"device_id": "1"})
+    assert provider_for("cpu") == ("CPUExecutionProvider", {})
+    for name in ("gpu", "cuda:", "cuda:x", "azure", ""):
+        with pytest.raises(HandfulError, match="choose from cuda, cpu"):
+            provider_for(name)
+
+
+@pytest.mark.skipif(HAS_CUDA, reason="this onnxruntime has CUDA")
+def test_an_absent_device_is_named_with_its_cure(run, patterns, tiny_encoder, tmp_path):
+    ImageClassifier(encoder=tiny_encoder, head="ideal").fit(patterns).save(tmp_path / "m")
+    for command in (["fit", patterns, "-o", tmp_path / "new"], ["predict", tmp_path / "m", patterns]):
+        told = run(*command, "--device", "cuda", status=1)
+        assert (told.out, told.err.count("\n")) == ("", 1)
+        assert "onnxruntime-gpu" in told.err
+    with pytest.raises(HandfulError, match="onnxruntime-gpu"):
+        load(tmp_path / "m", device="cuda")
+
+
+@pytest.mark.skipif(HAS_CUDA, reason="this onnxruntime has CUDA")
+@pytest.mark.filterwarnings("ignore:Specified provider")
+def test_a_device_that_does_not_start_is_not_replaced_by_the_cpu(claimed, tiny_encoder):
+    with pytest.raises(HandfulError, match="cuda"):
+        ImageClassifier(encoder=tiny_encoder, device="cuda").transform([pattern(0, 991)])
+
+
+@pytest.mark.skipif(not HAS_CUDA, reason="needs onnxruntime-gpu")
+def test_cuda_embeds_as_the_cpu_does():
+    from handful.encoders import open_encoder
+
+    encoder = open_encoder()
+    pixels = encoder.prepare(pattern(0, 0))[None]
+    np.testing.assert_allclose(encoder.on("cuda").embed(pixels), encoder.embed(pixels), atol=0.05)

@@ -1,0 +1,72 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from handful import HandfulError, ImageClassifier
+from handful.encoders import open_encoder
+from tests.making import pattern
+
+torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+
+TOWER = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+VISION = TOWER | {"image_size": 32, "patch_size": 8}
+MEAN, DEVIATION = [0.1, 0.2, 0.3], [0.5, 0.4, 0.3]
+MODELS = {
+    "a classifier without a pooler": (
+        lambda: transformers.ViTForImageClassification(transformers.ViTConfig(**VISION)),
+        lambda model, pixels: model.vit(pixels).last_hidden_state[:, 0],
+    ),
+    "a convolutional network": (
+        lambda: transformers.ResNetModel(transformers.ResNetConfig(embedding_size=8, hidden_sizes=[16], depths=[1])),
+        lambda model, pixels: model(pixels).last_hidden_state.mean((2, 3)),
+    ),
+    "two towers": (
+        lambda: transformers.CLIPModel(
+            transformers.CLIPConfig(text_config=TOWER, vision_config=VISION, projection_dim=12)
+        ),
+        lambda model, pixels: model.visual_projection(model.vision_model(pixels).pooler_output),
+    ),
+}
+
+
+def write_model(kind, folder, seed=0):
+    torch.manual_seed(seed)
+    model = MODELS[kind][0]().eval()
+    model.save_pretrained(folder)
+    settings = {"size": {"height": 32, "width": 32}, "image_mean": MEAN, "image_std": DEVIATION}
+    (folder / "preprocessor_config.json").write_text(json.dumps(settings))
+    return model
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_it_embeds_as_pytorch_does(kind, tmp_path):
+    model = write_model(kind, tmp_path)
+    encoder = open_encoder(f"hf:{tmp_path}")
+    pixels = encoder.prepare(pattern(0, 0))[None]
+    with torch.no_grad():
+        expected = MODELS[kind][1](model, torch.tensor((pixels / 255 - MEAN) / DEVIATION).float().permute(0, 3, 1, 2))
+    np.testing.assert_allclose(encoder.embed(pixels), expected, atol=1e-4)
+
+
+def test_the_model_file_needs_neither_pytorch_nor_the_folder(patterns, tmp_path):
+    write_model("a convolutional network", folder := tmp_path / "network")
+    model = ImageClassifier(encoder=f"hf:{folder}", head="ideal").fit(patterns)
+    model.save(tmp_path / "m")
+    assert str(tmp_path).encode() not in (tmp_path / "m").read_bytes()
+
+    write_model("a convolutional network", folder, seed=1)
+    assert open_encoder(f"hf:{folder}").spec.revision != model._model.encoder.spec.revision
+
+    pattern(1, 70).save(query := tmp_path / "query.png")
+    script = "import sys; sys.modules['torch'] = None; import handful.cli; handful.cli.main()"
+    printed = subprocess.check_output([sys.executable, "-c", script, "predict", tmp_path / "m", query, "--format=json"])
+    assert json.loads(printed)[0]["unknown_score"] == pytest.approx(model.unknown_score([query])[0], abs=1e-4)
+
+
+def test_a_model_that_is_not_for_images_is_refused(tmp_path):
+    transformers.BertModel(transformers.BertConfig(**TOWER, vocab_size=9)).save_pretrained(tmp_path)
+    with pytest.raises(HandfulError, match="cannot be used as an encoder"):
+        open_encoder(f"hf:{tmp_path}")
