@@ -49,14 +49,16 @@ def _figures(benchmark: Benchmark, measurements: Sequence[Measurement]) -> Itera
 def accuracy_against_noise(rows: Sequence[Row]) -> Figure:
     """A panel for each kind of noise. Crosses mark the published figures."""
     kinds = list(dict.fromkeys(row["noise"] for row in rows if row["rate"]))
-    figure = Figure((4 * len(kinds) + 2.5, 3.8), layout="constrained")
+    methods = list(dict.fromkeys(row["method"] for row in rows))
+    figure = Figure((4 * len(kinds) + 2.5, max(3.8, 0.25 * len(methods))), layout="constrained")
     panels = figure.subplots(1, len(kinds), sharey=True, squeeze=False)[0]
     for panel, kind in zip(panels, kinds, strict=True):
-        for position, method in enumerate(dict.fromkeys(row["method"] for row in rows)):
+        for position, method in enumerate(methods):
             line = [row for row in rows if row["method"] == method and row["noise"] in (kind, "none")]
             line.sort(key=lambda row: row["rate"])
             rates, values, intervals = (np.array([row[name] for row in line]) for name in ("rate", "value", "ci95"))
-            panel.errorbar(100 * rates, values, intervals, color=f"C{position}", marker="o", capsize=2, label=method)
+            style = ("o-", "s--", "^:", "D-.")[position // 10 % 4]  # there are ten colours
+            panel.errorbar(100 * rates, values, intervals, fmt=style, color=f"C{position}", capsize=2, label=method)
             for published in filter(None, map(published_figure, line)):
                 panel.plot(100 * published["rate"], published["value"], "x", color=f"C{position}")
         panel.set(title=kind.replace("_", "-"), xlabel="noisy supports (%)")
