@@ -10,7 +10,7 @@ from handful.model.scorers import HeadScorer
 from handful.progress import Progress, silent
 from handful.report.tally import Tally
 
-FOLDS_BY_SIZE = ((200, 10), (2_000, 5), (np.inf, 3))  # up to so many examples, so many folds
+FOLDS_BY_SIZE = ((200, 10), (500, 5), (np.inf, 3))  # up to so many examples, so many folds
 
 
 @dataclass(frozen=True)
