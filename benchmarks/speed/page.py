@@ -1,4 +1,4 @@
-"""Puts a table into a page of the docs, between the comments that bear its name."""
+"""Puts a table into a page of the docs, between the comments that bear its name. Other machines' tables stay."""
 
 import re
 from pathlib import Path
@@ -13,10 +13,14 @@ Table = list[dict[str, str]]
 
 def publish(document: str, name: str, table: Table) -> None:
     lines = [table[0].keys(), ["---", *["--:"] * (len(table[0]) - 1)], *(row.values() for row in table)]
-    text = "".join(f"| {' | '.join(line)} |\n" for line in lines) + f"\nMeasured on {_machine()}.\n"
+    caption = f"On {_machine()}:\n\n"
+    text = caption + "".join(f"| {' | '.join(line)} |\n" for line in lines)
     print(text, flush=True)
     before, rest = (DOCS / document).read_text().split(opening := f"<!-- {name} -->\n")
-    write_whole(DOCS / document, (before + opening + text + rest[rest.index(f"<!-- /{name} -->") :]).encode())
+    inside, after = rest.split(closing := f"<!-- /{name} -->")
+    tables = dict(re.findall(r"(On .*:\n\n)((?:\|.*\n)+)", inside)) | {caption: text.removeprefix(caption)}
+    inside = "".join(f"{machine}{rows}\n" for machine, rows in tables.items())
+    write_whole(DOCS / document, (before + opening + inside + closing + after).encode())
 
 
 def _machine() -> str:
