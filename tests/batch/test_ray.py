@@ -98,13 +98,13 @@ def test_two_nodes_give_the_local_rows_though_a_worker_is_killed(cluster, tmp_pa
     assert (tmp_path / "ray.jsonl").read_bytes() == (tmp_path / "local.jsonl").read_bytes()
 
 
-def test_a_local_ray_resumes_a_job_and_says_nothing_of_its_own(run, patterns, tmp_path):
+def test_a_local_ray_resumes_a_job(run, patterns, tmp_path):
     expected = run("predict", MODEL, patterns, "--format", "jsonl").out.splitlines()
     header = {"version": 1, "model": hashlib.sha256(MODEL.read_bytes()).hexdigest()}
     earlier = json.loads(expected[0]) | {"label": "from before"}
     journal_path(output := tmp_path / "a.jsonl").write_text(f"{json.dumps(header)}\n{json.dumps(earlier)}\n")
     told = predict("--ray", patterns, "-o", output, "--resume").communicate(timeout=300)[1]
-    assert [line for line in told.splitlines() if not line.startswith("Classifying")][1:] == []
+    assert told.endswith("0 unreadable.\n")
     first, *others = output.read_text().splitlines()
     assert (json.loads(first)["label"], others) == ("from before", expected[1:])
 

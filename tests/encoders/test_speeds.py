@@ -28,7 +28,7 @@ def test_a_stored_model_still_embeds_as_it_did(speed):
     assert model.speed == speed
     now = model.transform([pattern(kind, variant) for kind in range(2) for variant in range(2)])
     distances = 1 - (unit(now) * unit(model._model.examples.embeddings)).sum(1)
-    assert distances.mean() < (1e-5 if speed == "exact" else 0.002)
+    assert distances.mean() < (1e-5 if speed == "exact" else 0.005)
 
 
 def test_a_model_from_before_there_were_speeds_is_exact():

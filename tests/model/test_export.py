@@ -36,9 +36,10 @@ def test_any_size_and_any_class_name(tiny_encoder, tmp_path, crop):
     assert_export_agrees(model, images, tmp_path / "m.onnx", 1e-2)
 
 
-def test_with_dinov2(demo_folder, tmp_path):
+@pytest.mark.parametrize("speed", ["exact", "balanced"])
+def test_with_dinov2(demo_folder, tmp_path, speed):
     paths = sorted(demo_folder.glob("new/[gn]*/*"))
-    model = ImageClassifier(head="ideal").fit(paths, [path.parent.name for path in paths])
+    model = ImageClassifier(head="ideal", speed=speed).fit(paths, [path.parent.name for path in paths])
     images = [decode(demo_folder / "new" / kind / "1.png").resize((400, 300)) for kind in ("gear", "spring")]
     assert_export_agrees(model, images, tmp_path / "m.onnx", 1e-2)
 

@@ -19,7 +19,7 @@ LOCAL = "local"
 def connected(address: str) -> Iterator[None]:
     """`address` is `local`, `auto` or the head node's HOST:PORT."""
     require_extra("ray", "ray", "pandas", "pyarrow")
-    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")  # it writes routine events to standard error
+    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")  # or Ray Data's own actors set off false errors
     with tempfile.TemporaryDirectory() as home:
         with patch.dict(os.environ, private_environment(Path(home)) if address == LOCAL else {}):
             import ray
