@@ -6,7 +6,7 @@ benchmarks/results, or `checkpoints`. Several metrics stand side by side. The ke
     only=PATTERN     the methods whose whole name matches; by default all, without their secondary scores
     less=METHOD      the paired differences from that method, or from each method's own row `/score`
     order=ranked     best first, by the first metric
-    paper=NAME:N     adds the figures of a paper's table N, which was measured on other data
+    paper=NAME:N     beneath ours, the figures of a paper's table N, which was measured on other data
 """
 
 import csv
@@ -16,8 +16,8 @@ import shlex
 from pathlib import Path
 
 from handful.research.benchmark import COLUMNS, read_results
-from handful.research.benchmark.results import PAIRED_WITH, Row, published_rows
-from handful.research.benchmark.tables import METRICS, Table, markdown_text, tables
+from handful.research.benchmark.results import PAIRED_WITH, Row, published_figure, published_rows
+from handful.research.benchmark.tables import METRICS, Lookup, Table, markdown_text, tables
 
 ROOT = Path(__file__).parents[1]
 PAGE = ROOT / "docs" / "results.md"
@@ -55,13 +55,15 @@ def side_by_side(parts: dict[str, Table], caption: str) -> Table:
     return Table(caption, cells)
 
 
-def papers_table(paper: str, metric: str, ours: Table) -> Table:
-    """Our columns' counterparts in `NAME:N`, without intervals; only the mean, if there is one."""
-    name, number = paper.split(":")
-    rows = [row for row in published_rows() if (row["paper"], row["table"], row["metric"]) == (name, number, metric)]
-    (theirs,) = tables(row | {"backbone": "", "ci95": None, "recipe": "", "episodes": ""} for row in rows)
-    kept = [0, -1] if ours.cells[0][-1] == "mean" else range(len(theirs.cells[0]))
-    return Table("", [[line[column] for column in kept] for line in theirs.cells])
+def counterparts(paper: str) -> Lookup:
+    """Finds a row's like in `NAME:N`, whatever the data and backbone. Across domains, the birds keep their side."""
+
+    def key(row: Row) -> tuple[object, ...]:
+        birds = tuple("cub" in side.lower() for side in row["dataset"].split(";"))
+        return birds, *(row[name] for name in ("method", "way", "shot", "noise", "rate", "metric"))
+
+    theirs = {key(row): row for row in published_rows() if f"{row['paper']}:{row['table']}" == paper}
+    return lambda row: theirs.get(key(row))
 
 
 def table(source: str, metrics: str = "", *options: str) -> str:
@@ -72,18 +74,16 @@ def table(source: str, metrics: str = "", *options: str) -> str:
         return Table("", [[name.replace("_", " ") for name in cells[0]], *cells[1:]]).markdown().strip()
     keys, names = dict(option.split("=", 1) for option in options), metrics.split("+")
     rows = chosen(read_results(RESULTS / source), keys.get("only", OWN_SCORES), keys.get("less"))
-    found = [tables([row for row in rows if row["metric"] == name], keys.get("order") == "ranked") for name in names]
+    ranked, paper = keys.get("order") == "ranked", keys.get("paper")
+    beneath = counterparts(paper) if paper else published_figure
+    found = [tables([row for row in rows if row["metric"] == name], ranked, beneath) for name in names]
     texts = []
     for alike in zip(*found, strict=True):  # the inductive methods, then the transductive ones
-        parts = {}
-        for name, part in zip(names, alike, strict=True):
-            label = METRICS[name] * (len(names) > 1)
-            parts[label] = part
-            if "paper" in keys and not texts:
-                parts[f"{label} paper's".strip()] = papers_table(keys["paper"], name, part)
+        parts = {METRICS[name] * (len(names) > 1): part for name, part in zip(names, alike, strict=True)}
         caption = alike[0].caption.replace(METRICS[names[0]], " and ".join(METRICS[name] for name in names), 1)
         texts.append(side_by_side(parts, caption).markdown())
-    return "\n\n".join(texts)
+    text = "\n\n".join(texts)
+    return text.replace(", published |", f", their Table {paper.partition(':')[2]} |") if paper else text
 
 
 def regenerated(page: str) -> str:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -10,6 +10,9 @@ from handful.research.benchmark.results import PAIRED_WITH, SETTING, Row, publis
 
 METRICS = {"accuracy": "Accuracy", "auroc": "AUROC", "thresholded_accuracy": "Thresholded accuracy", "f1": "F1"}
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
+
+Lookup = Callable[[Row], Row | None]
+"""From one of our rows to the published one that stands beneath it."""
 
 
 @dataclass(frozen=True)
@@ -51,13 +54,13 @@ def render(rows: Iterable[Row], style: str, notes: Sequence[str] = (), *, ranked
     return "\n\n".join([*(getattr(table, style)() for table in tables(rows, ranked)), *map(escape, notes)]) + "\n"
 
 
-def tables(rows: Iterable[Row], ranked: bool = False) -> list[Table]:
+def tables(rows: Iterable[Row], ranked: bool = False, beneath: Lookup = published_figure) -> list[Table]:
     """One for each metric, and another for its paired differences. Transductive methods have tables of their own."""
     groups: dict[tuple[str, bool], list[Row]] = defaultdict(list)
     for row in rows:
         groups[row["metric"], PAIRED_WITH in row["method"]].append(row)
     return [
-        _table(chosen, METRICS[metric] + " of transductive methods" * transductive, paired, ranked)
+        _table(chosen, METRICS[metric] + " of transductive methods" * transductive, paired, ranked, beneath)
         for (metric, paired), group in groups.items()
         for transductive in (False, True)
         if (chosen := [row for row in group if (row.get("inference") == "transductive") == transductive])
@@ -78,27 +81,27 @@ def _describe(row: Row) -> dict[str, str]:
     }
 
 
-def _table(rows: list[Row], metric: str, paired: bool, ranked: bool) -> Table:
+def _table(rows: list[Row], metric: str, paired: bool, ranked: bool, beneath: Lookup) -> Table:
     """The caption has the commonest recipe and number of episodes; a method that differs says so in its line."""
     described = [_describe(row) for row in rows]
     usual = {name: Counter(each[name] for each in described).most_common(1)[0][0] for name in described[0]}
     varying = [name for name in usual if name in SETTING and any(each[name] != usual[name] for each in described)]
     across = [name for name in varying if name != "backbone"]
-    lines: dict[str, dict[str, Row]] = defaultdict(dict)
+    lines: dict[tuple[str, ...], dict[str, Row]] = defaultdict(dict)
     columns: dict[str, None] = {}
     for row, each in zip(rows, described, strict=True):
         column = ", ".join(each[name] for name in across) or metric
         columns[column] = None
         unusual = [each[name] for name in usual if name not in SETTING and each[name] != usual[name]]
-        lines[", ".join([row["method"], *[each["backbone"]] * ("backbone" in varying), *unusual])][column] = row
+        lines[", ".join([row["method"], *[each["backbone"]] * ("backbone" in varying)]), *unusual][column] = row
 
-    order = sorted(lines, key=lambda name: -_mean(lines[name])) if ranked else list(lines)
-    with_mean = not paired and across == ["noise"]
+    order = sorted(lines, key=lambda key: -_mean(lines[key])) if ranked else list(lines)
+    with_mean, digits = not paired and across == ["noise"], _digits(rows[0])
     cells = [["Method", *columns, *["mean"] * with_mean]]
-    for name in order:
-        published = {column: found for column, row in lines[name].items() if (found := published_figure(row))}
-        for label, line in ((name, lines[name]), (f"{name}, published", published))[: 1 + bool(published)]:
-            mean = f"{_mean(line):.2f}" if len(line) == len(columns) else ""
+    for key in order:
+        published = {column: found for column, row in lines[key].items() if (found := beneath(row))}
+        for label, line in ((", ".join(key), lines[key]), (f"{key[0]}, published", published))[: 1 + bool(published)]:
+            mean = f"{_mean(line):.{digits}f}" if len(line) == len(columns) else ""
             cells.append([label, *(_cell(line.get(column), paired) for column in columns), *[mean] * with_mean])
     shared = ", ".join(value for name, value in usual.items() if name not in varying)
     return Table(f"{metric}{', paired differences' * paired}, with 95% intervals: {shared}", cells)
@@ -108,9 +111,13 @@ def _mean(line: dict[str, Row]) -> float:
     return fmean(row["value"] for row in line.values())
 
 
+def _digits(row: Row) -> int:
+    return 3 if row["metric"] == "f1" else 2
+
+
 def _cell(row: Row | None, signed: bool) -> str:
     if row is None:
         return ""
-    digits = 3 if row["metric"] == "f1" else 2
+    digits = _digits(row)
     value = f"{row['value']:{'+' * signed}.{digits}f}"
     return value if row["ci95"] is None else f"{value} ± {row['ci95']:.{digits}f}"
