@@ -41,6 +41,13 @@ def test_a_speed_is_near_exact(speed, least, most, parts):
     assert least < 1 - (exact * quick).sum(1).mean() < most
 
 
+@pytest.mark.parametrize("name", ["dinov2-small", "dinov2-base"])
+def test_integers_keep_the_embeddings_of_real_photos(name, image_set):
+    photos = sorted(image_set("clothing").glob("*/*"))[::150]
+    exact, quick = (unit(ImageClassifier(encoder=name, speed=speed).transform(photos)) for speed in SPEEDS[:2])
+    assert (exact * quick).sum(1).mean() > 0.98
+
+
 @pytest.mark.parametrize("speed", ["balanced", "fast"])
 def test_an_embedding_does_not_depend_on_its_batch(speed):
     encoder = open_encoder(speed=speed)

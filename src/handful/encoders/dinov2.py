@@ -15,12 +15,18 @@ SIZES = {EXACT: 224, "balanced": 224, "fast": 168}
 
 @dataclass(frozen=True)
 class Release:
-    """Official weights. Calling it gives their encoder."""
+    """Official weights. Calling it gives their encoder.
+
+    Attributes:
+        unrounded: The products that stay in float32 at every speed. A few of their inputs are so large that 256
+            levels would round all the others to nothing.
+    """
 
     name: str
     commit: str
     sha256: str
     width: int
+    unrounded: tuple[str, ...] = ()
 
     def __call__(
         self,
@@ -42,7 +48,7 @@ class Release:
         weights = weights or self._download()
         if _sha256(weights) != self.sha256:
             raise EncoderError(f"The weights of {self.name} are damaged: delete {weights.resolve()} and try again.")
-        return build_dinov2(load_file(weights), spec)
+        return build_dinov2(load_file(weights), spec, self.unrounded)
 
     def _download(self) -> Path:
         from huggingface_hub import hf_hub_download
@@ -68,6 +74,7 @@ BASE = Release(
     "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
     "d73036b56966966d07975d696bde331762f37297e2f095de8cea0040c3aa0841",
     768,
+    ("encoder.layer.8.mlp.fc2", "encoder.layer.11.mlp.fc2"),
 )
 
 

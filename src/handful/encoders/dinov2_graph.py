@@ -1,7 +1,6 @@
 """DINOv2 (Oquab et al. 2023) as an ONNX graph, built from the official weights."""
 
-from collections.abc import Mapping
-from functools import partial
+from collections.abc import Collection, Mapping
 
 import numpy as np
 from onnx import TensorProto
@@ -17,9 +16,9 @@ MEAN = np.array([0.485, 0.456, 0.406])
 DEVIATION = np.array([0.229, 0.224, 0.225])
 
 
-def build_dinov2(weights: Mapping[str, np.ndarray], spec: EncoderSpec) -> bytes:
+def build_dinov2(weights: Mapping[str, np.ndarray], spec: EncoderSpec, unrounded: Collection[str]) -> bytes:
     """The graph for `spec`: the CLS token, followed by the mean patch token if there are two spaces."""
-    network = _Network(weights, integers=spec.precision != EXACT)
+    network = _Network(weights, spec.precision != EXACT, unrounded)
     graph = network.graph
     depth = sum(name.endswith(".norm1.weight") for name in weights)
     only_cls = len(spec.spaces) == 1
@@ -35,10 +34,10 @@ def build_dinov2(weights: Mapping[str, np.ndarray], spec: EncoderSpec) -> bytes:
 
 
 class _Network:
-    def __init__(self, weights: Mapping[str, np.ndarray], integers: bool) -> None:
+    def __init__(self, weights: Mapping[str, np.ndarray], integers: bool, unrounded: Collection[str]) -> None:
         self.graph = GraphBuilder("dinov2/")
-        self.integers = integers
-        self.product = IntegerProducts(self.graph) if integers else partial(self.graph, "MatMul")
+        self.integers, self.unrounded = integers, unrounded
+        self.integer_product = IntegerProducts(self.graph)
         self.weights = {name: value.astype(np.float32, copy=False) for name, value in weights.items()}
         self.width = self.weights["layernorm.weight"].shape[0]
 
@@ -66,7 +65,9 @@ class _Network:
 
     def linear(self, tokens: str, name: str, gain: np.ndarray | float = 1.0) -> str:
         matrix, bias = self.weights[f"{name}.weight"].T * gain, self.weights[f"{name}.bias"] * gain
-        return self.graph("Add", self.product(tokens, matrix), bias)
+        rounded = self.integers and name not in self.unrounded
+        product = self.integer_product(tokens, matrix) if rounded else self.graph("MatMul", tokens, matrix)
+        return self.graph("Add", product, bias)
 
     def block(self, tokens: str, name: str, only_cls: bool) -> str:
         """One transformer block. With `only_cls` the patches are attended to but not updated, and are dropped."""

@@ -20,7 +20,7 @@ from handful.errors import EncoderError
 from handful.files import cache_folder, replacing
 from handful.runtime import CPU, open_session, provider_for
 
-GRAPH_VERSION = 3  # of the cached graphs; raise it when a builder changes
+GRAPH_VERSION = 4  # of the cached graphs; raise it when a builder changes
 
 
 @dataclass(frozen=True)
