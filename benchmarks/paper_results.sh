@@ -22,7 +22,8 @@ train_once() { # FOLDER METHOD [OPTION...]
 }
 
 noise() {
-  bench cifar_fs_noise ideal-1-4 --foreign "$MINI" --against protonet-pretrained --against ideal-b/uniform-weights
+  bench cifar_fs_noise ideal-1-4 --foreign "$MINI" --against protonet-pretrained --against ideal-b/uniform-weights \
+    --add maml/transductive
 }
 
 # γ acts only on a backbone, so its ablation is trained in full. Those of η train only the weight network.
@@ -64,7 +65,7 @@ fc100() {
 }
 
 open_set() {
-  bench cifar_fs_open_set snatcher-2 --against /probability --against /distance --against /nearest-cosine
+  bench cifar_fs_open_set snatcher-2 --add protonet --against /probability --against /distance --against /nearest-cosine
 }
 
 snatcher_studies() {
@@ -82,12 +83,12 @@ cross_domain() {
 }
 
 open_world() {
-  bench cifar_fs_open_world open-world
+  bench cifar_fs_open_world open-world --against calibrated
 }
 
 open_world_dinov2() {
   handful bench --suite open-world --runs "$RUNS/cifar_fs@100-dinov2-small-laptop" --train-on cifar_fs@100 \
-    --backbone dinov2-small -o "$RESULTS/cifar_fs_open_world_dinov2.csv"
+    --backbone dinov2-small --against calibrated -o "$RESULTS/cifar_fs_open_world_dinov2.csv"
 }
 
 mkdir -p "$CONV4" "$FC100"

@@ -7,6 +7,7 @@ benchmarks/results, or `checkpoints`. Several metrics stand side by side. The ke
     less=METHOD      the paired differences from that method, or from each method's own row `/score`
     order=ranked     best first, by the first metric
     paper=NAME:N     beneath ours, the figures of a paper's table N, which was measured on other data
+    paper=none       leaves out the published figures
 """
 
 import csv

@@ -17,7 +17,7 @@ Row = dict[str, Any]
 SETTING = ("backbone", "dataset", "way", "shot", "noise", "rate", "classes")
 COLUMNS = (
     *("method", *SETTING, "metric", "value", "ci95"),
-    *("recipe", "episodes", "seed", "data_fingerprint", "hardware", "inference", "note"),
+    *("recipe", "episodes", "seed", "data_fingerprint", "hardware", "unknown_way", "inference", "note"),
 )
 PAIRED_WITH = " - "
 
@@ -47,6 +47,7 @@ def _row(measurement: Measurement, method: str, metric: str, values: np.ndarray)
         "seed": measurement.sampler.seed,
         "data_fingerprint": measurement.data_fingerprint,
         "hardware": measurement.hardware,
+        "unknown_way": task.unknown_way,
         "inference": "transductive" if measurement.run.method.transductive else "inductive",
         "note": "" if PAIRED_WITH in method else recipe.note,
     }
