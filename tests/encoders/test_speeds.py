@@ -5,10 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from huggingface_hub import try_to_load_from_cache
 from PIL import Image
 
 from handful import HandfulError, ImageClassifier, load
 from handful.encoders import open_encoder, restore_encoder
+from handful.encoders.dinov2 import BASE, WEIGHTS_FILE
 from handful.encoders.speeds import SPEEDS
 from handful.heads.spaces import unit
 from tests.making import pattern
@@ -43,6 +45,8 @@ def test_a_speed_is_near_exact(speed, least, most, parts):
 
 @pytest.mark.parametrize("name", ["dinov2-small", "dinov2-base"])
 def test_integers_keep_the_embeddings_of_real_photos(name, image_set):
+    if name != "dinov2-small" and not try_to_load_from_cache(f"facebook/{name}", WEIGHTS_FILE, revision=BASE.commit):
+        pytest.skip("these weights are large, and are tested where they have been downloaded")
     photos = sorted(image_set("clothing").glob("*/*"))[::150]
     exact, quick = (unit(ImageClassifier(encoder=name, speed=speed).transform(photos)) for speed in SPEEDS[:2])
     assert (exact * quick).sum(1).mean() > 0.98
