@@ -4,6 +4,8 @@ Both get Conv-4 at 32 px, the same 5-way 5-shot episodes of CIFAR-FS with 15 que
 and Adam. easyfsl's images are already decoded. It needs an environment with easyfsl (docs/research-extending.md):
 
 python benchmarks/training_speed.py -o benchmarks/results/research/training_speed.csv
+
+With --profile it lists instead where the time of one of Handful's episodes goes, and needs no easyfsl.
 """
 
 import argparse
@@ -13,10 +15,16 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+if TYPE_CHECKING:
+    from handful.research.data import Split
+    from handful.research.training.batches import Objective
+
 WAY, SHOT, QUERIES = 5, 5, 15
+PROFILED_EPISODES, PROFILED_OPERATORS = 20, 8
 RECIPE = """extends = "paper"
 images = {{ size = 32, resize = 32 }}
 validation = {{ episodes = 1, images_per_class = 20 }}
@@ -60,8 +68,8 @@ def train_easyfsl(file: Path, workers: int) -> None:
         optimizer.step()
 
 
-def write_inputs(folder: Path, count: int) -> None:
-    """Handful's recipe, and for easyfsl the images and the episodes that this recipe draws."""
+def our_objective(folder: Path, count: int) -> tuple["Objective", "Split"]:
+    """Writes Handful's recipe, and returns what it trains and on which images."""
     from handful.research.data import open_dataset
     from handful.research.runs import build_method
     from handful.research.training.batches import Objective
@@ -69,9 +77,51 @@ def write_inputs(folder: Path, count: int) -> None:
 
     (folder / "recipe.toml").write_text(RECIPE.format(episodes=count))
     recipe, base = load_recipe("protonet", folder / "recipe.toml"), open_dataset("cifar_fs").split("train")
-    drawn = Objective(build_method(recipe, len(base.classes)), recipe, 0, base).sampler.sample(range(count))
+    return Objective(build_method(recipe, len(base.classes)), recipe, 0, base), base
+
+
+def write_inputs(folder: Path, count: int) -> None:
+    """Handful's recipe, and for easyfsl the images and the episodes that this recipe draws."""
+    objective, base = our_objective(folder, count)
+    drawn = objective.sampler.sample(range(count))
     episodes = np.concatenate([drawn.support, drawn.queries.view(count, WAY, QUERIES)], 2).reshape(count, -1)
     np.savez(folder / "episodes.npz", pixels=base.pixels(slice(None)), labels=base.labels, episodes=episodes)
+
+
+def profile(threads: int) -> list[dict[str, object]]:
+    """Milliseconds an episode, from drawing it to the optimiser's step: in each precision, and by operator."""
+    import torch
+
+    from handful.research.hardware import describe_hardware
+    from handful.research.methods import Step
+    from handful.research.training.memory import keep_freed_memory
+
+    torch.set_num_threads(threads)
+    keep_freed_memory()
+    with tempfile.TemporaryDirectory() as name:
+        objective, _ = our_objective(Path(name), PROFILED_EPISODES)
+    optimizer, device = torch.optim.Adam(objective.parameters()), torch.device("cpu")
+
+    def milliseconds(count: int, mixed: bool = False) -> float:
+        start = time.perf_counter()
+        for number in range(count):
+            optimizer.zero_grad()
+            with torch.autocast("cpu", torch.bfloat16, enabled=mixed):
+                loss = objective(Step(number=number), 0, device)["queries"]
+            loss.backward()
+            optimizer.step()
+        return 1000 * (time.perf_counter() - start) / count
+
+    times = {}
+    for precision, mixed in (("bf16-mixed", True), ("32-true", False)):
+        milliseconds(3, mixed)  # the first episodes compile kernels
+        times[f"the episode, {precision}"] = milliseconds(PROFILED_EPISODES, mixed)
+    with torch.profiler.profile() as profiler:
+        milliseconds(PROFILED_EPISODES)
+    events = sorted(profiler.key_averages(), key=lambda event: -event.self_cpu_time_total)[:PROFILED_OPERATORS]
+    times |= {event.key: event.self_cpu_time_total / 1000 / PROFILED_EPISODES for event in events}
+    hardware = describe_hardware(device)
+    return [{"part": part, "milliseconds": round(taken, 1), "hardware": hardware} for part, taken in times.items()]
 
 
 def compare(episodes: int, threads: int) -> list[dict[str, object]]:
@@ -107,6 +157,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--episodes", type=int, default=150)
     parser.add_argument("--threads", type=int, default=2)
+    parser.add_argument("--profile", action="store_true")
     parser.add_argument("--easyfsl", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--workers", type=int, help=argparse.SUPPRESS)
     parser.add_argument("-o", "--output", type=Path)
@@ -116,7 +167,7 @@ def main() -> None:
         return
     from handful.cli.output import write_rows
 
-    rows = compare(arguments.episodes, arguments.threads)
+    rows = profile(arguments.threads) if arguments.profile else compare(arguments.episodes, arguments.threads)
     write_rows(list(rows[0]), rows, output=arguments.output)
 
 
