@@ -98,14 +98,14 @@ class Encoder:
 
     def changed(self, **fields: Any) -> Encoder:
         """The same network with other fields in its record."""
-        return Encoder(**self.__getstate__() | {"spec": replace(self.spec, **fields)})
+        return Encoder(replace(self.spec, **fields), self.graph, self._kept_at, self.parts, self._device)
 
     def on(self, device: str) -> Encoder:
         """The same encoder on a device, whose absence is reported at once."""
         if device == self._device:
             return self
         provider_for(device)
-        return Encoder(**self.__getstate__() | {"device": device})
+        return Encoder(self.spec, self.graph, self._kept_at, self.parts, device)
 
     @property
     def found_by_name(self) -> bool:

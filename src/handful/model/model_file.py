@@ -42,8 +42,10 @@ def save_model(model: Model, path: str | os.PathLike[str]) -> None:
     }
     files = {"scoring_graph": model.scorer.graph} | {ASSET + name: data for name, data in model.head.assets.items()}
     parts = encoder.parts if encoder else ()
-    stored = {f"encoder_{number}_graph": part for number, part in enumerate(parts)} or {"encoder_graph": encoder}
-    files |= {name: part.graph() for name, part in stored.items() if part and not part.found_by_name}
+    stored = {f"encoder_{number}_graph": part for number, part in enumerate(parts)}
+    if encoder and not parts:
+        stored["encoder_graph"] = encoder
+    files |= {name: part.graph() for name, part in stored.items() if not part.found_by_name}
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     arrays |= {name: np.frombuffer(data, np.uint8) for name, data in files.items()}
     record = {
@@ -112,7 +114,8 @@ def _model(record: dict[str, Any], arrays: dict[str, np.ndarray], location: Loca
 
 def _encoder(record: dict[str, Any], files: dict[str, bytes], location: Location) -> Encoder:
     def restore(fields: dict[str, Any], graph: str, location: Location) -> Encoder:
-        return restore_encoder(EncoderSpec(**fields | {"spaces": tuple(fields["spaces"])}), files.get(graph), location)
+        fields = fields | {"spaces": tuple(fields["spaces"])}
+        return restore_encoder(EncoderSpec(**fields), files.get(graph), location)
 
     if not record.get("encoder_parts"):
         return restore(record["encoder"], "encoder_graph", location)

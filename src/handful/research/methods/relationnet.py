@@ -70,7 +70,7 @@ class RelationNet(Method):
 
     def build_encoder(self) -> nn.Module:
         encoder = Front(self.context.new_backbone())
-        for block in encoder.blocks[self.settings.pooled_blocks :]:
+        for block in list(encoder.blocks.children())[self.settings.pooled_blocks :]:
             for name, layer in block.named_children():
                 if isinstance(layer, HalvingPool):
                     setattr(block, name, nn.Identity())
