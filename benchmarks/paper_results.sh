@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# Measures the studies of docs/results.md into benchmarks/results/. Run it from the repository's root:
+# Measures the tables of docs/results*.md into benchmarks/results/. Run it from the repository's root:
 #
 #   MINI=mini_imagenet_test/ BIRDS=cub20/ benchmarks/paper_results.sh [STUDY...]
 #
-# It needs `handful data cifar_fs` and `handful data fc100`. MINI and BIRDS are class folders, which that page describes.
+# It needs `handful data cifar_fs` and `handful data fc100`. MINI and BIRDS are class folders, which those pages describe.
 # Finished runs and stored answers are reused, so run it again after an interruption.
 set -euo pipefail
 
@@ -42,6 +42,10 @@ eta() {
     train_once "$CONV4" "ideal-b/eta=$weight" "${FROZEN[@]}"
   done
   bench cifar_fs_ideal_eta ideal-eta --foreign "$MINI" --against ideal-b
+}
+
+gamma() {
+  bench cifar_fs_ideal_gamma ideal-gamma --foreign "$MINI" --against ideal-b
 }
 
 base_and_novel() {
@@ -98,7 +102,7 @@ for record in checkpoints/*/run.json checkpoints/fc100/*/run.json; do
   [[ ! -f $record || -e $folder/$(basename "$run") ]] || cp -r "$run" "$folder/"
 done
 
-(($#)) || set -- noise ablations eta base_and_novel fc100 open_set snatcher_studies ways cross_domain \
+(($#)) || set -- noise ablations eta gamma base_and_novel fc100 open_set snatcher_studies ways cross_domain \
   open_world open_world_dinov2
 for study; do
   "$study"

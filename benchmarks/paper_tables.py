@@ -1,7 +1,8 @@
-"""Rewrites the tables of docs/results.md from the committed results and checkpoints.
+"""Rewrites the tables of docs/results*.md from the committed results and checkpoints.
 
 A table stands between `<!-- table SOURCE [METRIC[+METRIC] [KEY=VALUE...]] -->` and `<!-- end -->`. SOURCE is a file in
-benchmarks/results, or `checkpoints`. Several metrics stand side by side. The keys are:
+benchmarks/results, or `checkpoints`. Without a metric the file is shown as it is; several stand side by side.
+The keys are:
 
     only=PATTERN     the methods whose whole name matches; by default all, without their secondary scores
     less=METHOD      the paired differences from that method, or from each method's own row `/score`
@@ -16,12 +17,12 @@ import re
 import shlex
 from pathlib import Path
 
-from handful.research.benchmark import COLUMNS, read_results
+from handful.research.benchmark import read_results
 from handful.research.benchmark.results import PAIRED_WITH, Row, published_figure, published_rows
 from handful.research.benchmark.tables import METRICS, Lookup, Table, markdown_text, tables
 
 ROOT = Path(__file__).parents[1]
-PAGE = ROOT / "docs" / "results.md"
+PAGES = sorted((ROOT / "docs").glob("results*.md"))
 RESULTS = ROOT / "benchmarks" / "results"
 OWN_SCORES = r"(?!.*/(probability|distance|nearest-cosine|calibrated)$).*"
 
@@ -63,15 +64,18 @@ def counterparts(paper: str) -> Lookup:
         birds = tuple("cub" in side.lower() for side in row["dataset"].split(";"))
         return birds, *(row[name] for name in ("method", "way", "shot", "noise", "rate", "metric"))
 
-    theirs = {key(row): row for row in published_rows() if f"{row['paper']}:{row['table']}" == paper}
+    rows = [row for row in published_rows() if f"{row['paper']}:{row['table']}" == paper]
+    theirs = {key(row): row for row in rows}
+    if len(theirs) < len(rows):
+        raise ValueError(f"{paper} has several data sets or backbones, so a row has no single counterpart.")
     return lambda row: theirs.get(key(row))
 
 
 def table(source: str, metrics: str = "", *options: str) -> str:
     if source == "checkpoints":
         return checkpoints_table()
-    cells = list(csv.reader((RESULTS / source).read_text(encoding="utf-8").splitlines()))
-    if tuple(cells[0]) != COLUMNS:
+    if not metrics:
+        cells = list(csv.reader((RESULTS / source).read_text(encoding="utf-8").splitlines()))
         return Table("", [[name.replace("_", " ") for name in cells[0]], *cells[1:]]).markdown().strip()
     keys, names = dict(option.split("=", 1) for option in options), metrics.split("+")
     rows = chosen(read_results(RESULTS / source), keys.get("only", OWN_SCORES), keys.get("less"))
@@ -97,4 +101,5 @@ def regenerated(page: str) -> str:
 
 
 if __name__ == "__main__":
-    PAGE.write_text(regenerated(PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+    for page in PAGES:
+        page.write_text(regenerated(page.read_text(encoding="utf-8")), encoding="utf-8")

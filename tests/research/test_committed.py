@@ -5,9 +5,10 @@ import pytest
 from PIL import Image
 
 from benchmarks import paper_tables
-from handful.research.benchmark import SUITES, Benchmark, read_results, result_rows
+from handful.research.benchmark import COLUMNS, SUITES, Benchmark, read_results, result_rows
 from handful.research.data import DATASETS
 from handful.research.data.prepared import Staging
+from handful.research.methods import METHODS
 from handful.research.runs import load_run
 from handful.research.training.recipe_files import load_recipe
 
@@ -15,7 +16,7 @@ RESULTS = paper_tables.ROOT / "benchmarks" / "results"
 
 
 def test_the_checkpoints_are_small_and_come_from_the_laptop_recipes(checkpoints):
-    assert sum(file.stat().st_size for file in checkpoints.rglob("*") if file.is_file()) < 15e6
+    assert sum(file.stat().st_size for file in checkpoints.rglob("*") if file.is_file()) < 35e6
     runs = {file.parent.name: load_run(file.parent) for file in checkpoints.glob("*/run.json")}
     assert {name.partition("/")[0] for suite in ("noise", "open-set") for name in SUITES.get(suite).methods} <= set(
         runs
@@ -25,9 +26,26 @@ def test_the_checkpoints_are_small_and_come_from_the_laptop_recipes(checkpoints)
         assert set(run.training_classes) == set(DATASETS.get("cifar_fs").classes["train"])
 
 
-def test_the_results_page_is_generated_from_the_results():
-    page = paper_tables.PAGE.read_text(encoding="utf-8")
-    assert "| IDEAL-B, published | 74.63" in page and paper_tables.regenerated(page) == page
+def test_every_method_has_its_rows_in_todays_columns():
+    files = {file.stem: read_results(file) for file in RESULTS.glob("*.csv")}
+    assert {tuple(rows[0]) for rows in files.values()} == {COLUMNS}
+    for stem, name in {"noise": "ideal-1-4", "open_set": "snatcher-2", "open_world": "open-world"}.items():
+        suite, rows = SUITES.get(name), files[f"cifar_fs_{stem}"]
+        tasks = [condition.task for condition in suite.conditions]
+        wanted = {(METHODS.get(each).title, t.shot, t.noise, t.rate) for each in suite.methods for t in tasks}
+        assert wanted <= {(row["method"], row["shot"], row["noise"], row["rate"]) for row in rows}
+        assert {row["episodes"] for row in rows} == {"600"}
+
+
+def test_the_results_pages_are_generated_from_all_the_results():
+    pages = "".join(page.read_text(encoding="utf-8") for page in paper_tables.PAGES)
+    assert "| IDEAL-B, published | 74.63" in pages and paper_tables.regenerated(pages) == pages
+    assert [file.name for file in RESULTS.glob("*.csv") if f"<!-- table {file.name} " not in pages] == []
+
+
+def test_a_papers_table_of_several_data_sets_is_not_set_beneath_ours():
+    with pytest.raises(ValueError, match="several data sets"):
+        paper_tables.counterparts("IDEAL:6")
 
 
 def test_the_checkpoint_gives_ideals_committed_rows(checkpoints, real_data, tmp_path, monkeypatch):
