@@ -6,6 +6,7 @@ SETS holds photo sets as SET/CLASS/IMAGE. The timed parts use the one named by -
 """
 
 import argparse
+import multiprocessing
 import tempfile
 from pathlib import Path
 
@@ -34,8 +35,18 @@ given = parser.parse_args()
 if unknown := set(given.parts) - set(PARTS):
     parser.error(f"there is no part {unknown.pop()}")
 
+
+def measure_and_publish(part: str, photos: Photos) -> None:
+    document, measure = PARTS[part]
+    publish(document, part, measure(photos))
+
+
 with tempfile.TemporaryDirectory() as temporary:
     photos = Photos(given.sets.resolve(), given.photos, (given.work or Path(temporary)).resolve())
     for part in given.parts or PARTS:
-        document, measure = PARTS[part]
-        publish(document, part, measure(photos))
+        # A command's peak memory starts at its parent's, so what one part loads must not stay for the next.
+        process = multiprocessing.get_context("fork").Process(target=measure_and_publish, args=(part, photos))
+        process.start()
+        process.join()
+        if process.exitcode:
+            parser.exit(1, f"The part {part} failed.\n")
