@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 
 import numpy as np
@@ -12,6 +12,7 @@ from safetensors.numpy import load
 from handful.heads.base import NO_CLASS, Array, Examples, Fit, Head, HeldOut
 from handful.heads.calibrated.arrangement import arrange
 from handful.heads.calibrated.layers import Layers
+from handful.heads.calibrated.parallel import side_by_side
 from handful.heads.calibrated.scorer import evidence, judge
 from handful.heads.calibrated.subtasks import MOST_CLASSES, audit_in_parts
 from handful.heads.calibrated.summary import frame, place, summarise
@@ -158,7 +159,7 @@ class CalibratedHead(Head):
         count = min(len(asked), max(FOLDS, len(asked) // ENOUGH_HELD_OUT))
         folds = [asked[start::count] for start in range(count)]
         folds = folds[: -(-ENOUGH_HELD_OUT // len(folds[-1]))]
-        scores = [self._score_without(fit, fold) for fold in folds]
+        scores = side_by_side(partial(self._score_without, fit), folds)
         return HeldOut(np.concatenate(scores), weights[np.concatenate(folds)])
 
     def _score_without(self, fit: CalibratedFit, rows: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 
 from handful.heads.calibrated.audit import audit
 from handful.heads.calibrated.layers import Layers
+from handful.heads.calibrated.parallel import side_by_side
 from handful.heads.spaces import softmax
 
 MOST_CLASSES = 32
@@ -56,13 +57,16 @@ def audit_in_parts(layers: Layers, vectors: np.ndarray, given: np.ndarray, certa
         given: (E, C) the labels; each row sums to 1.
         certain: (E,) True where the label is not to be doubted.
     """
-    belief = np.zeros(given.shape)
-    for group in group_classes(given.T @ vectors / given.sum(0)[:, None].clip(1e-9)):
-        labels = given[:, group]
-        summed, times = np.zeros(labels.shape), np.zeros((len(labels), 1))
-        for rows in share_out(labels):
-            shares = labels[rows] / labels[rows].sum(1, keepdims=True)
-            summed[rows] += audit_whole(layers, vectors[rows], shares, certain[rows])
-            times[rows] += 1
-        belief[:, group] = summed / times.clip(1)
+
+    def audit_part(part: tuple[np.ndarray, np.ndarray]) -> np.ndarray:
+        rows, labels = part[0], given[np.ix_(*part)]
+        return audit_whole(layers, vectors[rows], labels / labels.sum(1, keepdims=True), certain[rows])
+
+    groups = group_classes(given.T @ vectors / given.sum(0)[:, None].clip(1e-9))
+    parts = [(rows, group) for group in groups for rows in share_out(given[:, group])]
+    belief, times = np.zeros(given.shape), np.zeros(given.shape, np.uint16)
+    for part, found in zip(parts, side_by_side(audit_part, parts), strict=True):
+        belief[np.ix_(*part)] += found
+        times[np.ix_(*part)] += 1
+    belief /= times.clip(1)
     return belief / belief.sum(1, keepdims=True).clip(1)
