@@ -22,6 +22,11 @@ COLUMNS = (
 PAIRED_WITH = " - "
 
 
+def decimals(metric: str) -> int:
+    """F1 is a share, and the other metrics are percentages."""
+    return 3 if metric == "f1" else 2
+
+
 def mean_and_interval(values: np.ndarray) -> tuple[float, float]:
     """The mean over episodes and the half-width of its 95% interval, which leaves out the randomness of training."""
     return float(values.mean()), float(1.96 * values.std() / np.sqrt(len(values)))
@@ -29,7 +34,7 @@ def mean_and_interval(values: np.ndarray) -> tuple[float, float]:
 
 def _row(measurement: Measurement, method: str, metric: str, values: np.ndarray) -> Row:
     task, recipe = measurement.condition.task, measurement.run.recipe
-    value, interval = (round(number, 3 if metric == "f1" else 2) for number in mean_and_interval(values))
+    value, interval = (round(number, decimals(metric)) for number in mean_and_interval(values))
     return {
         "method": method,
         "backbone": BACKBONES.get(recipe.backbone).title,
@@ -90,7 +95,7 @@ def difference_rows(measurements: Sequence[Measurement], against: Sequence[str])
     for group in filter(lambda group: len(group) > 1, across_noise.values()):
         # Episode i has the same classes under every noise, so the conditions are averaged before the episodes are.
         value, interval = mean_and_interval(np.mean([difference for _, difference in group], axis=0))
-        digits = 3 if group[0][0]["metric"] == "f1" else 2
+        digits = decimals(group[0][0]["metric"])
         mean = {"noise": "mean", "rate": 0, "value": round(value, digits) + 0.0, "ci95": round(interval, digits)}
         rows.append(group[-1][0] | mean)
     return rows

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 
-from handful.research.benchmark.results import PAIRED_WITH, SETTING, Row, published_figure
+from handful.research.benchmark.results import PAIRED_WITH, SETTING, Row, decimals, published_figure
 
 METRICS = {"accuracy": "Accuracy", "auroc": "AUROC", "thresholded_accuracy": "Thresholded accuracy", "f1": "F1"}
 LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
@@ -96,7 +96,7 @@ def _table(rows: list[Row], metric: str, paired: bool, ranked: bool, beneath: Lo
         lines[", ".join([row["method"], *[each["backbone"]] * ("backbone" in varying)]), *unusual][column] = row
 
     order = sorted(lines, key=lambda key: -_mean(lines[key])) if ranked else list(lines)
-    with_mean, digits = not paired and across == ["noise"], _digits(rows[0])
+    with_mean, digits = not paired and across == ["noise"], decimals(rows[0]["metric"])
     cells = [["Method", *columns, *["mean"] * with_mean]]
     for key in order:
         published = {column: found for column, row in lines[key].items() if (found := beneath(row))}
@@ -111,13 +111,9 @@ def _mean(line: dict[str, Row]) -> float:
     return fmean(row["value"] for row in line.values())
 
 
-def _digits(row: Row) -> int:
-    return 3 if row["metric"] == "f1" else 2
-
-
 def _cell(row: Row | None, signed: bool) -> str:
     if row is None:
         return ""
-    digits = _digits(row)
+    digits = decimals(row["metric"])
     value = f"{row['value']:{'+' * signed}.{digits}f}"
     return value if row["ci95"] is None else f"{value} ± {row['ci95']:.{digits}f}"
