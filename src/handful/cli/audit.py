@@ -22,9 +22,8 @@ def audit(
     from handful.report.findings import audit_summary, needing_attention, reason
 
     check_targets([output, report], [source, decisions])
-    model, paths = fit_source(
-        source, Choices(encoder, head, checkpoint, crop, speed, device), None, decisions, encoding
-    )
+    choices = Choices(encoder, head, checkpoint, crop, speed, device)
+    model, paths = fit_source(source, choices, None, decisions, encoding)
     rows = model.audit.rows()
     if chosen_format(format, output) is options.Format.TABLE:
         rows.sort(key=lambda row: -row["suspicion"])

@@ -47,10 +47,8 @@ def review(
     from handful.model.decisions import FILE_NAME
     from handful.web import require_web
 
-    choices, root = (
-        Choices(encoder, head, checkpoint, crop, speed, device),
-        source if source.is_dir() else source.parent,
-    )
+    choices = Choices(encoder, head, checkpoint, crop, speed, device)
+    root = source if source.is_dir() else source.parent
     if export and output:
         raise typer.BadParameter("--export writes no model: leave -o out, and use handful fit")
     check_targets([output], [source, decisions or root / FILE_NAME])
