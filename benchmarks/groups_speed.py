@@ -15,9 +15,9 @@ import numpy as np
 import typer
 from PIL import Image
 
-from handful.model.grouping import SIGNATURE_BYTES, find_groups
-from handful.model.grouping.matching import match
-from handful.model.grouping.signatures import signature_of
+from handful.groups import SIGNATURE_BYTES, find_groups
+from handful.groups.matching import match
+from handful.groups.signatures import signature_of
 
 FITTED, SEARCHED = 1_000, (1_000, 10_000)
 

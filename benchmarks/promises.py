@@ -24,8 +24,8 @@ from pile_sets import SETS, embed_set, stacked
 
 import handful
 from handful import EmbeddingClassifier, ImageClassifier
-from handful.assess.estimate import Estimate
 from handful.encoders import DEFAULT_ENCODER
+from handful.metrics.estimate import Estimate
 
 TASKS, MOST_CLASSES, EXAMPLES = 100, 8, 5
 WRONG, WEAK, FAR = 0.3, 0.75, 0.1

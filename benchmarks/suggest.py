@@ -17,10 +17,10 @@ import typer
 from head_tasks import interval, print_rows
 from pile_sets import SETS, embed_set, stacked
 
-from handful.assess.likeness import look_alikes
-from handful.assess.suggestions import suggest
 from handful.encoders import DEFAULT_ENCODER
 from handful.estimators.embedding_classifier import EmbeddingClassifier
+from handful.metrics.likeness import look_alikes
+from handful.metrics.suggestions import suggest
 from handful.model.model import Model
 
 LABELS, MOST_CLASSES, RARE_SHARE = 5, 20, 0.02

@@ -20,7 +20,7 @@ DATA = Path(os.environ.get("HANDFUL_TEST_DATA", Path(__file__).parents[2] / "sha
 NEEDING = {
     "torch": ["research", "release/test_stored_runs.py", "release/test_third_party.py", "release/test_surface.py"],
     "fastapi": ["web", "test_docs.py"],
-    "ray": ["batch/test_ray.py"],
+    "ray": ["jobs/test_ray.py"],
 }
 collect_ignore = [tests for module, files in NEEDING.items() if not find_spec(module) for tests in files]
 

@@ -9,8 +9,8 @@ from page import Table
 from photos import QUERIES, Photos
 from processes import environment, fitted, predict, run
 
-from handful.batch.journal import journal_path
 from handful.encoders.speeds import DEFAULT_SPEED
+from handful.jobs.journal import journal_path
 from handful.sources import find_images
 
 FOLDER = 1000  # links in each

@@ -15,7 +15,7 @@ from unittest.mock import patch
 import numpy as np
 
 from handful import EmbeddingClassifier
-from handful.batch import journal
+from handful.jobs import journal
 from handful.model.decisions import Decision, Decisions
 from handful.research.training.trainer import Trainer, start_fabric
 from tests.making import pattern, write_patterns, write_tiny_encoder

@@ -6,10 +6,10 @@ from contextlib import ExitStack, closing
 import pytest
 
 from handful.model.fitting import fit
+from handful.model.listing import StoredExamples
 from handful.model.options import FitOptions
-from handful.model.reading import StoredExamples
 from handful.model.setup import Setup
-from handful.web.review import routes
+from handful.web import review as routes
 from tests.web import driving, firefox
 from tests.web.serving import Review, ledger_of, served
 

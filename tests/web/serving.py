@@ -7,14 +7,15 @@ from contextlib import ExitStack, closing, contextmanager
 
 import httpx
 
-from handful.model.reading import StoredExamples, read_source
+from handful.model.listing import StoredExamples
+from handful.model.reading import read_source
+from handful.review.inbox import Inbox, files_in
+from handful.review.ledger import Ledger
+from handful.review.output import ModelOutput
+from handful.review.pile import with_whole_pile
+from handful.review.refitting import Refitter
 from handful.web.listening import Access, listen, server_for, url_of
-from handful.web.review.inbox import Inbox, files_in
-from handful.web.review.ledger import Ledger
-from handful.web.review.output import ModelOutput
-from handful.web.review.pile import with_whole_pile
-from handful.web.review.refitting import Refitter
-from handful.web.review.routes import About, create_review
+from handful.web.review import About, create_review
 from tests.web.driving import PATIENCE
 
 

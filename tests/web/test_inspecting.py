@@ -10,9 +10,9 @@ from playwright.sync_api import expect
 
 from handful.demo.inspection import write_parts
 from handful.model.fitting import fit
+from handful.model.listing import StoredExamples
 from handful.model.model_file import load_model
 from handful.model.options import FitOptions
-from handful.model.reading import StoredExamples
 from handful.model.setup import Setup
 from handful.web.api import create_api
 from handful.web.listening import Access

@@ -10,7 +10,7 @@ import pytest
 
 from handful.errors import InputError
 from handful.model.decisions import FILE_NAME, Decisions
-from handful.web.review.actions import Action, perform
+from handful.review.actions import Action, perform
 from tests.web.driving import PATIENCE, contents, png, running
 
 KILLED_BY_THE_LIMIT = "import signal, handful.cli; signal.signal(signal.SIGXFSZ, signal.SIG_DFL); handful.cli.main()"

@@ -8,7 +8,7 @@ from urllib.parse import quote
 import pytest
 from PIL import Image
 
-from handful.web.review import inbox
+from handful.review import inbox
 from tests.web.driving import kinds, png, write_files
 from tests.web.serving import wait_until
 

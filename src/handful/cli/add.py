@@ -35,8 +35,8 @@ def add(
     import numpy as np
 
     from handful.model.editing import add_source
+    from handful.model.listing import ListedExamples, StoredExamples
     from handful.model.model_file import load_model, save_model
-    from handful.model.reading import ListedExamples, StoredExamples
     from handful.sources import find_images
 
     if label == "" or (label is None and (len(paths) > 1 or _only_images(paths[0]))):

@@ -28,8 +28,8 @@ def audit(
     fit_options: FitOptions,
 ) -> None:
     """List every example with its verdict. Paths are relative to SOURCE."""
-    from handful.assess.description import audit_rows
-    from handful.assess.suspects import needing_attention
+    from handful.metrics.description import audit_rows
+    from handful.metrics.suspects import needing_attention
     from handful.model.audit import COLUMNS
     from handful.report.findings import audit_summary, groups_summary, reason
 

@@ -37,10 +37,10 @@ def compare(
     source_options: SourceOptions,
 ) -> None:
     """Say whether each later model is better than the first, on the same labelled images."""
-    from handful.assess.comparison import COLUMNS, IMAGE_COLUMNS, compare_runs
-    from handful.assess.testing import run_test
+    from handful.metrics.comparison import COLUMNS, IMAGE_COLUMNS, compare_runs
+    from handful.metrics.testing import run_test
+    from handful.model.listing import StoredExamples
     from handful.model.model_file import load_model
-    from handful.model.reading import StoredExamples
     from handful.report.measured import comparison_summary, run_notes
 
     *files, source = paths

@@ -77,9 +77,9 @@ def _run(root: Path, options: FitOptions) -> None:
 
 
 def _inspect(root: Path, options: FitOptions) -> None:
-    from handful.batch.heatmaps import with_heatmaps
-    from handful.batch.rows import answer_rows
     from handful.demo.inspection import GOOD, write_parts
+    from handful.jobs.heatmaps import with_heatmaps
+    from handful.jobs.rows import answer_rows
     from handful.model.inspection.model import as_inspection
     from handful.model.model_file import save_model
     from handful.model.setup import Setup

@@ -16,10 +16,10 @@ def evaluate(
     source_options: SourceOptions,
 ) -> None:
     """Measure a model on labelled images. A class that it lacks counts as unknown."""
-    from handful.assess import evaluation
-    from handful.assess.testing import run_test
+    from handful.metrics import evaluation
+    from handful.metrics.testing import run_test
+    from handful.model.listing import StoredExamples
     from handful.model.model_file import load_model
-    from handful.model.reading import StoredExamples
     from handful.report.measured import evaluation_summary, run_notes
 
     check_targets([output, report], [model_file, source])

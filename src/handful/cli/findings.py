@@ -22,7 +22,7 @@ def fit_and_note(
 ) -> tuple[Model, list[str]]:
     """Call the one fit with progress bars, and print its notes."""
     from handful.model.fitting import fit
-    from handful.model.reading import StoredExamples
+    from handful.model.listing import StoredExamples
     from handful.report.findings import decisions_summary
 
     with progress_bars() as progress:
@@ -34,7 +34,7 @@ def fit_and_note(
 
 def summarise(model: Model) -> list[str]:
     """Estimate the model's accuracy, with a progress bar, and return all that there is to say about it."""
-    from handful.assess.estimate import estimate_accuracy
+    from handful.metrics.estimate import estimate_accuracy
     from handful.model.inspection.model import InspectionModel
     from handful.report.summary import fit_summary, inspection_summary
 
@@ -46,7 +46,7 @@ def summarise(model: Model) -> list[str]:
 
 def tell_findings(model: Model, summary: list[str]) -> None:
     """Print the summary, with the suspects after its first line."""
-    from handful.assess.suspects import needing_attention
+    from handful.metrics.suspects import needing_attention
     from handful.report.findings import reason
 
     say(summary[0])

@@ -15,8 +15,8 @@ def info(
     output: options.Output = None,
 ) -> None:
     """Show a model's classes and settings."""
-    from handful.assess.description import CLASS_COLUMNS, describe, excluded_rows
     from handful.files import write_whole
+    from handful.metrics.description import CLASS_COLUMNS, describe, excluded_rows
     from handful.model.model_file import load_model
     from handful.report.listing import json_text
     from handful.report.summary import info_summary

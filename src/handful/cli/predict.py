@@ -66,11 +66,11 @@ def predict(
     device: options.Device = "cpu",
 ) -> None:
     """Classify images. An unreadable file gets a row too."""
-    from handful.batch.cluster import connected
-    from handful.batch.journal import journalled
-    from handful.batch.rows import answer_rows
-    from handful.batch.sorting import sorted_into
     from handful.files import is_stream
+    from handful.jobs.cluster import connected
+    from handful.jobs.journal import journalled
+    from handful.jobs.rows import answer_rows
+    from handful.jobs.sorting import sorted_into
     from handful.model.model_file import load_model
     from handful.sources import find_images
 
@@ -94,7 +94,7 @@ def predict(
 
     def answer(images: Iterator[Path]) -> Iterator[dict[str, Any]]:
         if ray:
-            from handful.batch.ray_rows import ray_rows
+            from handful.jobs.ray_rows import ray_rows
         rows = ray_rows(model, images, device, detailed) if ray else answer_rows(model, images, group_unknown, detailed)
         rows = drawing(rows)
         return sorted_into(sort_into, rows, model.classes.tolist()) if sort_into else rows
@@ -110,7 +110,7 @@ def predict(
     ):
         counted = _counted(rows, statuses, lambda: progress("Classifying", statuses.total(), total))
         if counts:
-            from handful.assess.counts import COLUMNS, count_rows
+            from handful.metrics.counts import COLUMNS, count_rows
 
             write_rows(COLUMNS, count_rows(model, counted, progress), format, output)
         else:
@@ -129,7 +129,7 @@ def _drawing(folder: Path | None, model: Model) -> Callable[[Rows], Rows]:
     """What passes the rows on, writing their heat maps if there is a folder for them."""
     if folder is None:
         return iter
-    from handful.batch.heatmaps import with_heatmaps
+    from handful.jobs.heatmaps import with_heatmaps
     from handful.model.inspection.model import as_inspection
 
     return partial(with_heatmaps, folder, model=as_inspection(model))

@@ -16,8 +16,9 @@ from handful.sources.options import SourceOptions
 if TYPE_CHECKING:
     import socket
 
-    from handful.model.reading import ReadSource, StoredExamples
-    from handful.web.review.refitting import Refitter
+    from handful.model.listing import StoredExamples
+    from handful.model.reading import ReadSource
+    from handful.review.refitting import Refitter
 
 USUAL_PORT = 8765
 
@@ -45,7 +46,7 @@ def review(
 ) -> None:
     """Correct examples, go through new images, or label a folder of loose ones, on a local page."""
     from handful.model.decisions import FILE_NAME
-    from handful.model.reading import StoredExamples
+    from handful.model.listing import StoredExamples
     from handful.web import require_web
 
     if export and (output or new):
@@ -55,13 +56,13 @@ def review(
         _export(StoredExamples(source, decisions, source_options), export, fit_options)
         return
     require_web()
+    from handful.review.inbox import Inbox, files_in
+    from handful.review.ledger import Ledger
+    from handful.review.output import ModelOutput
+    from handful.review.pile import with_whole_pile
+    from handful.review.refitting import Refitter
     from handful.web.listening import run, url_of
-    from handful.web.review.inbox import Inbox, files_in
-    from handful.web.review.ledger import Ledger
-    from handful.web.review.output import ModelOutput
-    from handful.web.review.pile import with_whole_pile
-    from handful.web.review.refitting import Refitter
-    from handful.web.review.routes import About, create_review
+    from handful.web.review import About, create_review
 
     new_files = files_in(new) if new else []
     with _listen(port) as listener:
@@ -126,8 +127,8 @@ def _read(source: StoredExamples, fit_options: FitOptions) -> ReadSource:
 
 
 def _export(stored: StoredExamples, target: Path, fit_options: FitOptions) -> None:
-    from handful.web.review import corrections
-    from handful.web.review.ledger import Ledger
+    from handful.review import corrections
+    from handful.review.ledger import Ledger
 
     source, ending = Path(stored.location), target.suffix.lower()
     writers = {".csv": corrections.write_corrected_table, ".zip": corrections.write_corrected_archive}

@@ -23,7 +23,7 @@ def suggest(
     device: options.Device = "cpu",
 ) -> None:
     """List the images most worth labelling. Add a column 'label' to the table, and fit it."""
-    from handful.assess.labelling import COLUMNS, suggest_images
+    from handful.metrics.labelling import COLUMNS, suggest_images
     from handful.model.model_file import load_model
     from handful.model.setup import Setup
 

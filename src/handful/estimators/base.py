@@ -12,10 +12,10 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from handful.assess.counts import count_classes
-from handful.assess.estimate import Estimate, estimate_accuracy
-from handful.assess.inspection import Promise, promise_of
 from handful.errors import InputError
+from handful.metrics.counts import count_classes
+from handful.metrics.estimate import Estimate, estimate_accuracy
+from handful.metrics.inspection import Promise, promise_of
 from handful.model.editing import Changes, remove_examples
 from handful.model.inspection.model import InspectionModel
 from handful.model.model import Model

@@ -10,12 +10,12 @@ import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from handful.assess.evaluation import Evaluation, evaluate
-from handful.assess.testing import TestRun
 from handful.errors import InputError
 from handful.estimators.base import Classifier
 from handful.estimators.inputs import check_labels
 from handful.heads import DEFAULT_HEAD
+from handful.metrics.evaluation import Evaluation, evaluate
+from handful.metrics.testing import TestRun
 from handful.model.editing import Changes, add_examples
 from handful.model.fitting import fit_table
 from handful.model.groups import group_texts

@@ -4,12 +4,12 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from handful.assess.comparison import Comparison, check_model_count, compare_runs
 from handful.errors import InputError
 from handful.estimators.base import Classifier
 from handful.estimators.image_classifier import ImageClassifier
 from handful.estimators.inputs import images_of, warn
 from handful.estimators.loading import load
+from handful.metrics.comparison import Comparison, check_model_count, compare_runs
 from handful.model.setup import Setup
 
 
@@ -38,7 +38,7 @@ def suggest(images: Any, n: int, model: Any = None) -> list[dict[str, Any]]:
         images: A folder, or a list of images. The `path` of an image in memory is its index.
         model: A fitted `ImageClassifier` or its file. One that is not fitted only chooses the encoder.
     """
-    from handful.assess.labelling import suggest_images
+    from handful.metrics.labelling import suggest_images
 
     estimator = ImageClassifier() if model is None else _estimator(model)
     if not isinstance(estimator, ImageClassifier):

@@ -12,13 +12,13 @@ import numpy as np
 from PIL import Image
 from sklearn.utils import Tags, TransformerTags
 
-from handful.assess.counts import count_rows
-from handful.assess.evaluation import Evaluation, evaluate
-from handful.assess.testing import TestRun, run_test
 from handful.errors import InputError, UnreadableImageError
 from handful.estimators.base import Classifier
 from handful.estimators.inputs import examples_of, images_of, warn
 from handful.images import ImageInput, decode
+from handful.metrics.counts import count_rows
+from handful.metrics.evaluation import Evaluation, evaluate
+from handful.metrics.testing import TestRun, run_test
 from handful.model.editing import Changes, add_source
 from handful.model.embedding import Embedded, embed_images
 from handful.model.fitting import fit

@@ -12,8 +12,8 @@ from PIL import Image
 
 from handful.errors import InputError
 from handful.images import ImageInput
+from handful.model.listing import GivenExamples, ListedExamples, StoredExamples
 from handful.model.options import AUTO_GROUPS, Location
-from handful.model.reading import GivenExamples, ListedExamples, StoredExamples
 from handful.sources import SourceOptions, column_for, find_images
 
 COLOUR_CHANNELS = (1, 3, 4)

@@ -11,8 +11,9 @@ import numpy as np
 from handful.errors import InputError
 from handful.image_files import read_bytes
 from handful.model.fitting import fit_table
+from handful.model.listing import GivenExamples
 from handful.model.model import Model
-from handful.model.reading import GivenExamples, read_source
+from handful.model.reading import read_source
 from handful.model.table import ExampleTable
 from handful.progress import Progress, silent
 from handful.sources import one_spelling

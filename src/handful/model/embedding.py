@@ -18,10 +18,10 @@ from PIL import Image
 from handful.encoders.cache import Cache, EmbeddingCache
 from handful.errors import UnreadableImageError
 from handful.graphs.runtime import available_cores
+from handful.groups.signatures import SIGNATURE_VERSION, signature_of
 from handful.heads.parallel import one_thread_if_small
 from handful.images import ImageInput, decode, read_bytes
 from handful.images.capture import read_capture
-from handful.model.grouping.signatures import SIGNATURE_VERSION, signature_of
 from handful.model.setup import Setup
 
 if TYPE_CHECKING:

@@ -12,10 +12,11 @@ from handful.model.audit import audit_of
 from handful.model.copies import merge_copies
 from handful.model.evidence import with_name_vectors, with_pile_learned
 from handful.model.groups import grouping_of
+from handful.model.listing import GivenExamples
 from handful.model.model import Model
 from handful.model.options import FitOptions
 from handful.model.provenance import Provenance
-from handful.model.reading import GivenExamples, read_source
+from handful.model.reading import read_source
 from handful.model.scorers import HeadScorer
 from handful.model.setup import Setup
 from handful.model.table import ExampleTable

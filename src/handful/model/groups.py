@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from handful.errors import InputError
-from handful.model.grouping import SIGNATURE_BYTES, Grouping, find_groups
+from handful.groups import SIGNATURE_BYTES, Grouping, find_groups
 from handful.model.options import AUTO_GROUPS, NO_GROUPS
 from handful.model.table import ExampleTable, objects
 from handful.sources import Source

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from handful.version import __version__
 
 if TYPE_CHECKING:
+    from handful.groups import Grouping
     from handful.heads import Examples
-    from handful.model.grouping import Grouping
 
 
 @dataclass(frozen=True)

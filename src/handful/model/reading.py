@@ -1,59 +1,24 @@
 """From a folder, a table or a list of images to the example table."""
 
 import os
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from handful.errors import InputError
-from handful.images import ImageInput, describe_reading, find_reading
-from handful.model.decisions import FILE_NAME, NO_LABEL, Decisions
+from handful.images import describe_reading, find_reading
+from handful.model.decisions import NO_LABEL, Decisions
 from handful.model.embedding import Embedded, embed_images
 from handful.model.evidence import with_name_vectors, with_pile_read
 from handful.model.groups import group_texts, with_stated_groups
-from handful.model.options import NO_GROUPS, Location
+from handful.model.listing import GivenExamples, ListedExamples, find_source, labelled_in_review
+from handful.model.options import NO_GROUPS
 from handful.model.setup import Setup
 from handful.model.table import ExampleTable, LabelledBy, check_size, portable_name
 from handful.progress import Progress, counting, silent
-from handful.sources import Source, SourceOptions, find_examples, one_spelling
-
-
-@dataclass(frozen=True)
-class StoredExamples:
-    """A folder, a table or an archive, and how to read it.
-
-    Attributes:
-        decisions_file: Where its review decisions are, if not beside it. It must exist, unless it `may_be_new`.
-        allow_unlabelled: Whether it may have no example yet, and only images in no class.
-        groups: One group for each of its examples, in place of those that `--groups` would read.
-    """
-
-    location: Location
-    decisions_file: Location | None = None
-    options: SourceOptions = field(default_factory=SourceOptions)
-    may_be_new: bool = False
-    allow_unlabelled: bool = False
-    groups: Any = None
-
-
-@dataclass(frozen=True)
-class ListedExamples:
-    """Images, one label for each, and optionally one group for each."""
-
-    images: Sequence[ImageInput]
-    labels: np.ndarray
-    groups: Any = None
-
-    def __post_init__(self) -> None:
-        if self.labels.shape != (len(self.images),):
-            count, shape = len(self.images), self.labels.shape
-            raise InputError(f"There are {count} images but labels of shape {shape}: give one label an image.")
-
-
-GivenExamples = StoredExamples | ListedExamples
+from handful.sources import Source
 
 
 @dataclass(frozen=True)
@@ -79,8 +44,8 @@ def read_source(source: GivenExamples, setup: Setup, progress: Progress = silent
         found, decisions, decisions_file, reviewed = None, Decisions(), None, []
         listed, measured = source, source.images
     else:
-        found, decisions, decisions_file = _find(source)
-        reviewed = _labelled_in_review(found, decisions, decisions_file)
+        found, decisions, decisions_file = find_source(source)
+        reviewed = labelled_in_review(found, decisions, decisions_file)
         paths = found.paths + [path for _, path, _ in reviewed]
         listed = ListedExamples(paths, np.array(found.labels + [label for _, _, label in reviewed], str))
         measured = found.paths or found.unlabelled  # what review adds must not change how all images are read
@@ -100,46 +65,6 @@ def read_source(source: GivenExamples, setup: Setup, progress: Progress = silent
         setup, pile_notes = with_pile_read(setup, progress)
         notes += describe_reading(setup.reading) + pile_notes
     return ReadSource(table, setup, notes, decisions, decisions_file, found)
-
-
-def _find(source: StoredExamples) -> tuple[Source, Decisions, Path]:
-    found = find_examples(source.location, options=source.options, split="train", allow_unlabelled=True)
-    # What review exported holds its decisions already, so later ones about the same folder must not change it.
-    is_export = found.confirmed is not None and Path(source.location).is_file()
-    usual_name = f"{Path(source.location).name}.decisions.json" if is_export else FILE_NAME
-    decisions_file = Path(source.decisions_file or found.decisions_folder / usual_name)
-    if source.decisions_file and not source.may_be_new and not decisions_file.is_file():
-        raise InputError(f"There is no decisions file at {decisions_file}: check the path.")
-    decisions = Decisions.read(decisions_file)
-    if not (found.paths or decisions.added() or decisions.loose() or source.allow_unlabelled):
-        find_examples(source.location, options=source.options, split="train")  # raises the source's own error
-    if decisions.false_reject_rate is None and found.confirmed is not None:
-        decisions = replace(decisions, false_reject_rate=_exported_rate(found))
-    return found, decisions, decisions_file
-
-
-def _exported_rate(found: Source) -> float | None:
-    cells = {cell.strip() for cell in found.columns.get("false_reject_rate", [])} - {""}
-    if not cells:
-        return None
-    try:
-        (rate,) = {float(cell.replace(",", ".")) for cell in cells}
-    except ValueError:
-        raise InputError("The column false_reject_rate must hold one share in all rows, such as 0.05.") from None
-    return rate
-
-
-def _labelled_in_review(found: Source, decisions: Decisions, decisions_file: Path) -> list[tuple[str, Path, str]]:
-    """The name, the file and the source's label of each loose image that has a decision, then of each added one."""
-    wanted = decisions.loose()
-    loose = [(loose_name(found, path), path, NO_LABEL) for path in found.unlabelled] if wanted else []
-    added = [(file, decisions_file.parent / file, label) for file, label in decisions.added().items()]
-    return [row for row in loose if row[0] in wanted] + added
-
-
-def loose_name(found: Source, path: Path) -> str:
-    """What a decision calls one of the source's unlabelled images."""
-    return one_spelling(Path(os.path.relpath(path, found.root)).as_posix())
 
 
 def described_by(found: Source | None, groups: Any, table: ExampleTable, rule: str) -> tuple[ExampleTable, list[str]]:

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from handful.groups.signatures import SIGNATURE_VERSION
 from handful.heads.examples import number_by_appearance
 from handful.model.audit import Audit
-from handful.model.grouping.signatures import SIGNATURE_VERSION
 from handful.model.groups import signature_matrix
 from handful.model.table import ExampleTable, objects
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from handful.assess.likeness import resembling
-from handful.assess.suspects import needing_attention
 from handful.images.thumbnails import thumbnail_address
+from handful.metrics.likeness import resembling
+from handful.metrics.suspects import needing_attention
 from handful.model.audit import TRUSTED
 from handful.model.model import Model
 from handful.report.findings import reason

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from handful.assess.evaluation import Evaluation
-from handful.assess.likeness import resembling
-from handful.assess.tally import Share
-from handful.assess.testing import TestRun
 from handful.images.thumbnails import thumbnail_address
+from handful.metrics.evaluation import Evaluation
+from handful.metrics.likeness import resembling
+from handful.metrics.tally import Share
+from handful.metrics.testing import TestRun
 from handful.report.inspection_page import outcome_sections
 from handful.report.measured import evaluation_summary, run_notes
 from handful.report.page import BESIDE, MOST_CASES, Case, Picture, Section, write_page

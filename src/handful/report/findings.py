@@ -3,9 +3,9 @@
 from collections import Counter
 from math import ceil
 
-from handful.assess.estimate import Estimate, classes_wanting_examples, confused_pairs, things_by_class
-from handful.assess.suspects import is_identical, open_conflicts
-from handful.assess.tally import Share
+from handful.metrics.estimate import Estimate, classes_wanting_examples, confused_pairs, things_by_class
+from handful.metrics.suspects import is_identical, open_conflicts
+from handful.metrics.tally import Share
 from handful.model.audit import Verdict
 from handful.model.model import Model
 from handful.model.options import AUTO_GROUPS

@@ -1,6 +1,6 @@
 """What an inspection model promises and what it did, in plain words."""
 
-from handful.assess.inspection import Outcome, Promise, Rate
+from handful.metrics.inspection import Outcome, Promise, Rate
 from handful.model.inspection.tiling import Tiling
 from handful.report.words import counted, share_text
 

@@ -1,6 +1,6 @@
 """What stopping more defects would cost in good parts, as a chart."""
 
-from handful.assess.inspection import Outcome
+from handful.metrics.inspection import Outcome
 
 PLOT_SIDE, MARGIN = 280, 48  # pixels
 TICKS = (0, 0.25, 0.5, 0.75, 1)

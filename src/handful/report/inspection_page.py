@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from handful.assess.evaluation import Evaluation
-from handful.assess.inspection import Outcome
 from handful.errors import UnreadableImageError
 from handful.images import decode
 from handful.images.thumbnails import data_address
+from handful.metrics.evaluation import Evaluation
+from handful.metrics.inspection import Outcome
 from handful.model.inspection.model import InspectedPart, InspectionModel
 from handful.model.inspection.pictures import heatmap, with_spot
 from handful.model.model import Model

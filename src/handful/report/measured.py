@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from handful.assess.comparison import Comparison, Difference
-from handful.assess.evaluation import Evaluation
-from handful.assess.tally import Share
-from handful.assess.testing import TestRun
+from handful.metrics.comparison import Comparison, Difference
+from handful.metrics.evaluation import Evaluation
+from handful.metrics.tally import Share
+from handful.metrics.testing import TestRun
 from handful.model.rule import Decision
 from handful.report.inspection import outcome_summary
 from handful.report.words import counted, percent, share_text, some_of

@@ -1,9 +1,9 @@
 """The sentences with which `fit` ends, and with which `info` and the reports describe a model."""
 
-from handful.assess.description import account, fingerprint
-from handful.assess.estimate import Estimate
-from handful.assess.inspection import promise_of
 from handful.encoders import BEST, BEST_COST, DEFAULT_ENCODER
+from handful.metrics.description import account, fingerprint
+from handful.metrics.estimate import Estimate
+from handful.metrics.inspection import promise_of
 from handful.model.inspection.model import InspectionModel
 from handful.model.model import Model
 from handful.report.findings import audit_summary, estimate_summary, groups_summary, threshold_summary

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from handful.assess.tally import Share
+from handful.metrics.tally import Share
 
 MOST_NAMED = 5
 MOST_DECIMALS = 6

@@ -6,8 +6,8 @@ from fastapi import Depends, FastAPI, File, Request, UploadFile
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, Field, create_model
 
-from handful.assess.description import describe
 from handful.images.thumbnails import as_jpeg, data_address, small_picture
+from handful.metrics.description import describe
 from handful.model.embedding import Embedded, embed_image
 from handful.model.inspection.model import InspectedPart, InspectionModel
 from handful.model.model import Model, Prediction

@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 
 from handful.errors import InputError
+from handful.groups import Grouping
 from handful.model.audit import audit_of
 from handful.model.copies import merge_copies
-from handful.model.grouping import Grouping
 from handful.model.groups import grouping_of
 from handful.model.inspection.fitting import fit_inspection
 from handful.model.inspection.kept import trimmed

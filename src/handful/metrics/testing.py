@@ -1,0 +1,137 @@
+"""A model's answers on labelled images, row by row."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from handful.errors import InputError
+from handful.groups import find_mates
+from handful.model.copies import united
+from handful.model.embedding import Embedded, embed_images
+from handful.model.groups import grouping_of, signature_matrix
+from handful.model.listing import GivenExamples, ListedExamples
+from handful.model.model import Model, Prediction
+from handful.model.options import AUTO_GROUPS, NO_GROUPS
+from handful.model.reading import described_by, table_of
+from handful.model.rule import Status
+from handful.model.table import ExampleTable, objects
+from handful.progress import Progress, counting, silent
+from handful.sources import find_examples, one_spelling
+
+
+@dataclass(frozen=True, eq=False)
+class TestRun:
+    """The images as a table, unreadable ones included, and the answer for each. Labels are compared as text."""
+
+    model: Model
+    images: ExampleTable
+    answers: list[Prediction]
+    notes: list[str]
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        return as_text(self.images.labels)
+
+    @cached_property
+    def closest(self) -> np.ndarray:
+        return as_text(objects(answer.closest for answer in self.answers))
+
+    @cached_property
+    def rejected(self) -> np.ndarray:
+        return np.array([answer.status is Status.UNKNOWN for answer in self.answers])
+
+    @cached_property
+    def known(self) -> np.ndarray:
+        """True for a readable image of one of the model's classes."""
+        return self.images.readable & np.isin(self.labels, as_text(self.model.classes))
+
+    @cached_property
+    def strange(self) -> np.ndarray:
+        return self.images.readable & ~self.known
+
+    @cached_property
+    def right(self) -> np.ndarray:
+        """True for a known image that got its label, and for a stranger that was called unknown."""
+        return np.where(self.known, ~self.rejected & (self.closest == self.labels), self.rejected)
+
+    @cached_property
+    def defective(self) -> np.ndarray:
+        """For an inspection model: True for a readable image whose label is none of the good ones."""
+        inspection = self.model.setup.inspection
+        return self.images.readable & (~inspection.is_good(self.labels) if inspection else False)
+
+    @cached_property
+    def decisions(self) -> np.ndarray:
+        """Of an inspection model; "" for any other."""
+        return np.array([getattr(answer, "decision", "") for answer in self.answers], str)
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """Numbers that are equal for identical images and for shots of one thing."""
+        if self.model.setup.options.groups == NO_GROUPS:
+            return np.arange(len(self.images))
+        copies = np.unique(self.images.embeddings, axis=0, return_inverse=True)[1]
+        return united(copies, grouping_of(self.images, AUTO_GROUPS).group)
+
+    @cached_property
+    def copies(self) -> np.ndarray:
+        """True for an image that is one of the model's examples."""
+        hashes = set(self.model.examples.hashes) - {""}
+        return self.images.readable & np.array([content_hash in hashes for content_hash in self.images.hashes])
+
+    @cached_property
+    def mates(self) -> np.ndarray:
+        """True for another shot of a thing that one of the model's examples shows."""
+        return self.images.readable & ~self.copies & shows_an_example(self.images, self.model)
+
+    def flattery(self) -> list[str]:
+        """Warnings that the model has seen some of these images, or the things in them."""
+        kinds = {
+            "the model's own examples": self.copies.sum(),
+            "other shots of things that its examples show": self.mates.sum(),
+        }
+        return [
+            f"{count:,} of these images are {kind}, which flatters the figures."
+            for kind, count in kinds.items()
+            if count
+        ]
+
+
+def as_text(labels: np.ndarray) -> np.ndarray:
+    return np.array([one_spelling(str(label)) for label in labels.tolist()], str)
+
+
+def shows_an_example(images: ExampleTable, model: Model) -> np.ndarray:
+    """True where an image has an example's stated group, or matches an example by capture time or by looks."""
+    examples, group = model.examples[model.examples.readable], model.audit.group[model.examples.readable]
+    stated = set(examples.groups) - {""}
+    shared = np.array([name in stated for name in images.groups], bool)
+    if not (any(examples.signatures) and any(images.signatures)):
+        return shared
+    known = examples.embeddings, signature_matrix(examples), group
+    return shared | (find_mates(images.embeddings, signature_matrix(images), *known) >= 0)
+
+
+def run_test(model: Model, source: GivenExamples, progress: Progress = silent) -> TestRun:
+    found, rule = None, model.setup.options.groups
+    if isinstance(source, ListedExamples):
+        listed = source
+    else:
+        found = find_examples(source.location, options=source.options, limited=False, split="test")
+        listed = ListedExamples(found.paths, np.array(found.labels))
+    answers = []
+
+    def answered() -> Iterator[Embedded]:
+        embedded = embed_images(model.setup, listed.images, signed=rule != NO_GROUPS)
+        for image in counting(embedded, "Classifying", len(listed.images), progress):
+            answers.append(model.answer(image))
+            yield image
+
+    table = table_of(answered(), listed.labels, model.setup, with_patches=False)
+    if not table.readable.any():
+        raise InputError(f"No image could be read ({answers[0].path}: {answers[0].error}): check the paths.")
+    # The examples' folders and columns say nothing of these images' groups, but a pattern for their names may.
+    table, _ = described_by(found, source.groups, table, rule if rule.startswith("name:") else AUTO_GROUPS)
+    return TestRun(model, table, answers, found.notes if found else [])

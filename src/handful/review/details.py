@@ -1,0 +1,98 @@
+"""The evidence about one image: why it has its state, and the trusted examples that it most resembles."""
+
+from pathlib import Path
+
+import numpy as np
+
+from handful.errors import UnreadableImageError
+from handful.metrics.likeness import resembling
+from handful.model.audit import TRUSTED
+from handful.model.decisions import NO_LABEL
+from handful.model.embedding import Embedded, embed_images
+from handful.model.model import Model
+from handful.model.table import LabelledBy
+from handful.report import findings
+from handful.review.refitting import Fitted
+from handful.review.snapshot import Snapshot
+from handful.review.tiles import View
+from handful.sources.source import listing
+
+BESIDE = 4  # examples in a strip
+CHOICES = 3  # classes to offer for an image without a label
+
+
+def details_of(snapshot: Snapshot, row: int, fitted: Fitted) -> View:
+    table, model = snapshot.table, fitted.model
+    audit_row = fitted.row_of.get(snapshot.images.ids[row], -1)
+    twins = [snapshot.title(other) for other in snapshot.images.rows_with.get(table.hashes[row], ()) if other != row]
+    notes = [f"Identical to {listing(twins, 3)}. A decision here is about this file alone."] if twins else []
+    if table.labelled_by[row] == LabelledBy.MODEL.value:
+        notes.append("The model proposed this label, so it is not used to test the model.")
+    details: View = {"id": snapshot.images.ids[row], "reason": _reason(snapshot, row, model, audit_row), "notes": notes}
+    if model is None or table.errors[row]:
+        return details | {"beside": []}
+    vector, label = table.embeddings[row], table.labels[row]
+    trusted = np.isin(model.audit.verdict, TRUSTED)
+    if audit_row >= 0:
+        trusted &= model.audit.group != model.audit.group[audit_row]
+    if label == NO_LABEL:
+        strips = _choices(model, vector, _chances(model, vector, table.paths[row]), trusted)
+    else:
+        strips = _rivals(model, vector, trusted, label, audit_row)
+    beside = [strip | {"ids": [fitted.ids[index] for index in indices]} for strip, indices in strips if len(indices)]
+    return details | {"beside": beside}
+
+
+def _reason(snapshot: Snapshot, row: int, model: Model | None, audit_row: int) -> str:
+    table, was = snapshot.table, snapshot.source.labels[row]
+    if table.excluded[row]:
+        return f"you {'set it aside' if table.labels[row] == NO_LABEL else 'excluded it'}; the file is untouched"
+    if table.errors[row]:
+        return str(table.errors[row])
+    if table.labels[row] == NO_LABEL:
+        return "the model has not sorted it yet"
+    if table.confirmed[row]:
+        if row in snapshot.images.copies or was == NO_LABEL:
+            return "you added it to this class"
+        return "you confirmed its label" if was == table.labels[row] else f"you moved it from {was}"
+    if model and audit_row >= 0 and not model.examples.confirmed[audit_row]:
+        return findings.reason(model, audit_row)
+    return "it is being checked"
+
+
+def _chances(model: Model, vector: np.ndarray, path: Path) -> np.ndarray:
+    """Of each class. Inspection needs all of the image's patches, which only the cache holds."""
+    scores = model.scores([embedded_again(model, path)]) if model.setup.inspection else model.scorer(vector[None])
+    return np.asarray(scores[0][0])
+
+
+def embedded_again(model: Model, path: Path) -> Embedded:
+    (embedded,) = embed_images(model.setup, [path])
+    if embedded.error:
+        raise UnreadableImageError(embedded.error)
+    return embedded
+
+
+def _choices(
+    model: Model, vector: np.ndarray, chances: np.ndarray, trusted: np.ndarray
+) -> list[tuple[View, np.ndarray]]:
+    """The likeliest classes, each with its nearest examples."""
+    strips = []
+    for number in np.argsort(-chances, kind="stable")[:CHOICES]:
+        label, members = str(model.classes[number]), model.audit.label == model.classes[number]
+        among = members & trusted if (members & trusted).any() else members
+        strip = {"title": label, "label": label, "chance": float(chances[number])}
+        strips.append((strip, resembling(model, vector, among, BESIDE)))
+    return strips
+
+
+def _rivals(
+    model: Model, vector: np.ndarray, trusted: np.ndarray, label: str, audit_row: int
+) -> list[tuple[View, np.ndarray]]:
+    classmates = model.audit.label == label
+    copies = model.audit.copy_of[[audit_row]] if audit_row >= 0 else np.zeros(0, int)
+    return [
+        ({"title": "Its copy"}, copies[copies >= 0]),
+        ({"title": "Nearest in other classes"}, resembling(model, vector, trusted & ~classmates, BESIDE)),
+        ({"title": "Nearest in its class", "label": label}, resembling(model, vector, trusted & classmates, BESIDE)),
+    ]

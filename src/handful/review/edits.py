@@ -1,0 +1,120 @@
+"""What each of the user's actions changes in the decisions. Nothing here is saved."""
+
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from handful.errors import InputError
+from handful.model.decisions import NO_LABEL, Decision, decision_key, file_key
+from handful.report.words import counted
+from handful.review.snapshot import Snapshot
+from handful.sources import one_spelling
+
+LONGEST_LABEL = 200
+
+
+@dataclass(frozen=True)
+class Edit:
+    """An action in words, and the new decision about each of its rows, or None to leave the row undecided."""
+
+    text: str
+    decisions: dict[int, Decision | None]
+
+
+def label(snapshot: Snapshot, labels: Mapping[int, str], proposed: Sequence[int] = (), glance: bool = False) -> Edit:
+    """Give rows labels, which may be those that they have. One that is accepted at a `glance` is not confirmed."""
+    spellings = {typed: _spelled(snapshot, typed) for typed in set(labels.values())}
+    new, by_model = {row: spellings[typed] for row, typed in labels.items()}, set(proposed)
+    decisions: dict[int, Decision | None] = {}
+    for row, given in new.items():
+        if error := snapshot.source.errors[row]:
+            raise InputError(f"{snapshot.title(row)} cannot be read ({error}): mend the file, or exclude it.")
+        earlier = _decision(snapshot, row)
+        is_proposal = row in by_model or (earlier.proposed and earlier.given_label == given)
+        decisions[row] = replace(earlier, label=given, excluded_from=None, proposed=is_proposal, confirmed=not glance)
+
+    old, classes = {row: str(snapshot.table.labels[row]) for row in new}, sorted(set(new.values()))
+    target = classes[0] if len(classes) == 1 else counted(len(classes), "class", "classes")
+    subject = _subject(snapshot, list(new))
+    if old == new:
+        return Edit(f"Kept {subject} in {target}", decisions)
+    return Edit(f"{'Added' if set(old.values()) == {NO_LABEL} else 'Moved'} {subject} to {target}", decisions)
+
+
+def exclude(snapshot: Snapshot, rows: Sequence[int]) -> Edit:
+    earlier = {row: _decision(snapshot, row) for row in rows}
+    verb = "Set aside" if all(snapshot.table.labels[row] == NO_LABEL for row in rows) else "Excluded"
+    return Edit(
+        f"{verb} {_subject(snapshot, rows)}",
+        {row: replace(made, label=None, excluded_from=made.given_label) for row, made in earlier.items()},
+    )
+
+
+def restore(snapshot: Snapshot, rows: Sequence[int]) -> Edit:
+    """Take back an exclusion, and nothing that was decided before it."""
+    decisions: dict[int, Decision | None] = {}
+    for row in rows:
+        made = _decision(snapshot, row)
+        decisions[row] = replace(made, label=made.given_label, excluded_from=None) if made.given_label else None
+    return Edit(f"Put back {_subject(snapshot, rows)}", decisions)
+
+
+def clear(snapshot: Snapshot, rows: Sequence[int]) -> Edit:
+    """Leave the images as the source has them."""
+    for row in rows:
+        if row in snapshot.images.copies or snapshot.decision(row) is None:
+            raise InputError(f"There is no decision about {snapshot.title(row)} to clear.")
+    return Edit(f"Cleared the decision about {_subject(snapshot, rows)}", dict.fromkeys(rows))
+
+
+def filed(snapshot: Snapshot, decisions: Mapping[int, Decision | None]) -> dict[str, Decision | None]:
+    """The changes by key. A decision follows the content, unless that would make it cover another file too."""
+    source, rows_with = snapshot.source, snapshot.images.rows_with
+    changes: dict[str, Decision | None] = {}
+    for content_hash in {source.hashes[row] for row in decisions}:
+        if len(rows_with.get(content_hash, ())) > 1:
+            changes |= _apart(snapshot, content_hash)
+    for row, made in decisions.items():
+        content_hash, name = source.hashes[row], source.names[row]
+        if earlier_key := snapshot.decisions.key_of(content_hash, name, source.labels[row]):
+            changes[earlier_key] = None
+        has_twins = len(rows_with.get(content_hash, ())) > 1
+        follows_content = made is not None and not has_twins and NO_LABEL not in made.was
+        changes[(decision_key if follows_content else file_key)(content_hash, name)] = made
+    return {key: made for key, made in changes.items() if made != snapshot.decisions.images.get(key)}
+
+
+def _apart(snapshot: Snapshot, content_hash: str) -> dict[str, Decision | None]:
+    """A decision that covers several identical files, as one decision for each."""
+    source = snapshot.source
+    changes: dict[str, Decision | None] = {content_hash: None}
+    for row in snapshot.images.rows_with[content_hash]:
+        if snapshot.decisions.key_of(content_hash, source.names[row], source.labels[row]) == content_hash:
+            changes[file_key(content_hash, source.names[row])] = _decision(snapshot, row)
+    return changes
+
+
+def _decision(snapshot: Snapshot, row: int) -> Decision:
+    """What has been decided about this one file, or else a blank decision about it."""
+    source, earlier = snapshot.source, snapshot.decision(row)
+    name = source.names[row]
+    if earlier and earlier.file == name:
+        return earlier
+    listings = snapshot.images.rows_with.get(source.hashes[row], [row])
+    was = tuple(sorted({str(source.labels[other]) for other in listings if source.names[other] == name}))
+    return replace(earlier or Decision(None), was=was, name=name, file=None)
+
+
+def _subject(snapshot: Snapshot, rows: Sequence[int]) -> str:
+    return snapshot.title(rows[0]) if len(rows) == 1 else counted(len(rows), "image")
+
+
+def _spelled(snapshot: Snapshot, typed: str) -> str:
+    """The class that the user means: stray spaces, or accents stored another way, make no new one."""
+    known = {*snapshot.source.labels.tolist(), *snapshot.table.labels.tolist()} - {NO_LABEL}
+    if typed in known:
+        return typed
+    name = one_spelling(typed.strip())
+    if not 0 < len(name) <= LONGEST_LABEL or any(unicodedata.category(letter) in ("Cc", "Cs") for letter in name):
+        raise InputError(f"Give the class a name of 1 to {LONGEST_LABEL} characters, without control characters.")
+    return min((other for other in known if other.strip() == name), default=name)

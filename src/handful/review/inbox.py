@@ -1,0 +1,132 @@
+"""New images: those that are dropped on the page, and those of a folder. Every file is taken or told why not."""
+
+import os
+import tempfile
+import threading
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from handful.errors import InputError
+from handful.model.decisions import NO_LABEL
+from handful.model.embedding import Caches, Embedded, embed_image, embed_images
+from handful.model.options import NO_GROUPS
+from handful.model.reading import table_of
+from handful.model.table import objects
+from handful.review.refitting import Refitter
+from handful.review.snapshot import Snapshot
+from handful.sources import MAX_EXAMPLES, find_images
+
+MOST_DROPPED = 2_000
+FOLDER_BATCH = 32  # images between two reports of progress
+
+
+def files_in(folder: Path) -> list[Path]:
+    """The images of a folder of new ones, at any depth."""
+    if not folder.is_dir():
+        raise InputError(f"There is no folder of new images at {folder}: check the path.")
+    files = list(islice(find_images([folder]), MAX_EXAMPLES + 1))
+    if not files:
+        raise InputError(f"There are no images in {folder}: check the path.")
+    if len(files) > MAX_EXAMPLES:
+        raise InputError(f"{folder} has over {MAX_EXAMPLES:,} images, the page's limit: use handful predict for more.")
+    return files
+
+
+class Inbox:
+    """Dropped images last until the server stops, unless they are made examples.
+
+    Attributes:
+        reading: While a folder is being read, how many of its files are done, and how many it has.
+        left_out: The name of each of the folder's files that was not taken, and the cause.
+    """
+
+    def __init__(self, refitter: Refitter) -> None:
+        self.dropped = 0
+        self.reading: tuple[int, int] | None = None
+        self.left_out: list[tuple[str, str]] = []
+        self._refitter = refitter
+        self._setup = refitter.ledger.library.setup
+        self._signed = self._setup.options.groups != NO_GROUPS
+        self._caches = Caches(self._setup)
+        self._scratch = tempfile.TemporaryDirectory(prefix="handful-review-", ignore_cleanup_errors=True)
+        self._closing = False
+        self._reader: threading.Thread | None = None
+
+    def embed(self, name: str, content: bytes) -> Embedded:
+        """The slow part of taking a dropped file, which any thread may do."""
+        return embed_image(self._setup, content, self._caches, self._signed)
+
+    def take(self, names: Sequence[str], images: Sequence[Embedded]) -> list[str | None]:
+        """For each image, why it was not taken, or None."""
+        causes: list[str | None] = []
+        taken: dict[str, tuple[str, Embedded]] = {}
+        with self._refitter.changing() as ledger:
+            for name, image in zip(names, images, strict=True):
+                twin = taken.get(image.content_hash)
+                causes.append(f"identical to {twin[0]}" if twin else self._refusal(image, ledger.snapshot))
+                if not causes[-1]:
+                    taken[image.content_hash] = name, self._on_disk(image)
+            rows = table_of([image for _, image in taken.values()], np.full(len(taken), NO_LABEL), self._setup)
+            ledger.list_new(ledger.library.new + replace(rows, names=objects(name for name, _ in taken.values())))
+        return causes
+
+    def read_folder(self, folder: Path, files: Sequence[Path]) -> None:
+        """In the background. The files stay where they are."""
+        self.reading = (0, len(files))
+        self._reader = threading.Thread(target=self._read, args=(folder, files), daemon=True)
+        self._reader.start()
+
+    def forget_dropped(self) -> None:
+        with self._refitter.changing() as ledger:
+            new = ledger.library.new
+            dropped = np.array([path.is_relative_to(self._scratch.name) for path in new.paths], bool)
+            ledger.list_new(new[~dropped])
+            self.dropped = 0
+            for path in new.paths[dropped]:
+                path.unlink(missing_ok=True)
+
+    def close(self) -> None:
+        self._closing = True
+        if self._reader:
+            self._reader.join()
+        self._caches.close()
+        self._scratch.cleanup()
+
+    def _read(self, folder: Path, files: Sequence[Path]) -> None:
+        embedded, done = embed_images(self._setup, files, self._signed), 0
+        try:
+            while not self._closing and (batch := list(islice(embedded, FOLDER_BATCH))):
+                names = [Path(os.path.relpath(file, folder)).as_posix() for file in files[done : done + len(batch)]]
+                done += len(batch)
+                self.reading = (done, len(files))
+                causes = self.take(names, batch)
+                self.left_out += [(name, cause) for name, cause in zip(names, causes, strict=True) if cause]
+        except Exception as error:  # the page must learn that the rest will not come
+            self._refitter.fail(error)
+        self.reading = None
+        self._refitter.announce()
+
+    def _refusal(self, image: Embedded, snapshot: Snapshot) -> str | None:
+        if image.vector is None:
+            return image.error
+        for row in snapshot.images.rows_with.get(image.content_hash, ()):
+            title, label = snapshot.title(row), snapshot.table.labels[row]
+            if label == NO_LABEL:
+                return f"identical to {title}, which is on the page already"
+            role = "excluded from" if snapshot.table.excluded[row] else "an example of"
+            return f"identical to {title}, which is {role} {label} already"
+        if isinstance(image.image, bytes) and self.dropped >= MOST_DROPPED:
+            return f"the page holds {MOST_DROPPED:,} dropped images at most: give a folder of more with --new"
+        return None
+
+    def _on_disk(self, image: Embedded) -> Embedded:
+        if not isinstance(image.image, bytes):
+            return image
+        path = Path(self._scratch.name, image.content_hash)
+        path.write_bytes(image.image)
+        self.dropped += 1
+        return replace(image, image=path)

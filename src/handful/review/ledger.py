@@ -1,0 +1,120 @@
+"""Keeps the decisions file of one source. Each change is on disk before it takes effect."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from handful.errors import InputError
+from handful.files import locked
+from handful.model.decisions import NO_LABEL, Decisions, labelled
+from handful.model.options import check_rate
+from handful.model.reading import ReadSource
+from handful.model.table import ExampleTable, check_size
+from handful.review.edits import Edit, filed
+from handful.review.history import MOST_STEPS, History, Step
+from handful.review.library import Library
+from handful.review.snapshot import Snapshot
+
+
+class Ledger:
+    """One thread at a time may change it; any may read `snapshot` and `history`.
+
+    Several reviews may share the file: inside `writing`, each builds on what the others have saved.
+    """
+
+    def __init__(self, source: ReadSource) -> None:
+        self.file = Path(str(source.decisions_file))
+        self.library = Library(source, self.file)
+        self.began_with_labels = bool((self.library.own.labels != NO_LABEL).any())
+        self.snapshot = Snapshot(self.library.images(source.decisions), source.decisions, source.setup.options)
+        self.history = History()
+        self._slider_moves = 0  # in this run, less those undone; a rate on the command line holds while it is 0
+        self._request: str | None = None
+        self._content: bytes | None = None
+        self.catch_up()
+        self._check(self.snapshot)
+
+    def catch_up(self) -> bool:
+        """Take in what another program has saved. Returns whether there was anything."""
+        content = self.file.read_bytes() if self.file.is_file() else None
+        if content == self._content:
+            return False
+        self.snapshot, self.history = self._with(Decisions.read(self.file)), History.read(content)
+        self._content = content
+        return True
+
+    @contextmanager
+    def writing(self, request: str | None = None) -> Iterator[None]:
+        """Hold this around reading the snapshot and making the change that follows from it."""
+        try:
+            with locked(self.file):
+                self.catch_up()
+                self._request = request
+                yield
+        except OSError as error:
+            raise InputError(
+                f"Nothing was saved to {self.file} ({error.strerror}): mend that, or start again with --decisions FILE."
+            ) from error
+
+    def decide(self, edit: Edit, foreseen: bool | None = None) -> None:
+        snapshot, decisions = self.snapshot, dict(edit.decisions)
+        added = {row: made for row, made in decisions.items() if made and made.label and snapshot.images.is_new(row)}
+        files = self.library.keep_copies(snapshot.source[list(added)]) if added else []
+        for (row, made), file in zip(added.items(), files, strict=True):
+            decisions[row] = replace(made, was=(), file=file)
+        if changes := filed(snapshot, decisions):
+            subject = snapshot.images.ids[next(iter(decisions))]
+            self._take(Step(edit.text, int(time.time()), subject, changes, foreseen=foreseen))
+
+    def set_rate(self, false_reject_rate: float) -> None:
+        check_rate(false_reject_rate)
+        text = f"Set the false-reject rate to {100 * false_reject_rate:.4g}%"
+        self._take(Step(text, int(time.time()), None, {}, false_reject_rate))
+
+    def undo(self) -> Step:
+        done, undone = self.history.done, self.history.undone
+        if not done:
+            raise InputError("There is nothing to undo.")
+        decisions, step = done[-1].swap(self.snapshot.decisions)
+        self._commit(decisions, History(done[:-1], (*undone, step)), -(not step.images))
+        return step
+
+    def redo(self) -> Step:
+        done, undone = self.history.done, self.history.undone
+        if not undone:
+            raise InputError("There is nothing to redo.")
+        decisions, step = undone[-1].swap(self.snapshot.decisions)
+        self._commit(decisions, History((*done, step), undone[:-1]), not step.images)
+        return step
+
+    def list_new(self, images: ExampleTable) -> None:
+        """Make these the new images on the page."""
+        self.library.new = images
+        self.snapshot = replace(self.snapshot, images=self.library.images(self.snapshot.decisions))
+
+    def _take(self, change: Step) -> None:
+        decisions, step = change.swap(self.snapshot.decisions)
+        self._commit(decisions, History((*self.history.done, step)[-MOST_STEPS:]), not step.images)
+
+    def _with(self, decisions: Decisions, slider_move: int = 0) -> Snapshot:
+        options = self.library.setup.options
+        if self._slider_moves + slider_move:
+            options = replace(options, false_reject_rate=None)
+        revision = self.snapshot.revision + (decisions.images != self.snapshot.decisions.images)
+        return Snapshot(self.library.images(decisions), decisions, options, revision)
+
+    def _check(self, snapshot: Snapshot) -> None:
+        check_size(snapshot.table.labels[snapshot.is_example])
+        if self.began_with_labels and not snapshot.has_examples:
+            labelled(snapshot.table).check_fits()
+
+    def _commit(self, decisions: Decisions, history: History, slider_move: int) -> None:
+        snapshot, history = self._with(decisions, slider_move), replace(history, request=self._request)
+        self._check(snapshot)
+        self._content = decisions.write(self.file, history=history.record())
+        forgotten = self.history.files() - history.files() - set(decisions.added())
+        self.snapshot, self.history = snapshot, history
+        self._slider_moves += slider_move
+        self.library.discard_copies(forgotten)

@@ -1,0 +1,134 @@
+"""Every image that the page holds: the source's, the stored copies of added ones, and new ones."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from handful.errors import InputError
+from handful.files import write_whole
+from handful.image_files import read_bytes
+from handful.model.decisions import Decisions, decision_key
+from handful.model.listing import ListedExamples
+from handful.model.reading import ReadSource, embed_examples
+from handful.model.table import ExampleTable, objects, portable_name
+from handful.review.pile import named
+
+ID_LENGTH = 16
+COPY_NAME_LENGTH = 24
+
+
+@dataclass(frozen=True, eq=False)
+class Images:
+    """The rows on the page before any decision is applied.
+
+    Attributes:
+        table: The source's rows, then the copies, as `handful fit` reads them, and then the new images.
+        ids: They stay the same after a restart, so that a page left open never decides about another image.
+        copies: The rows of the stored copies. Those after them are new images.
+    """
+
+    table: ExampleTable
+    ids: list[str]
+    copies: range
+
+    @cached_property
+    def row_of(self) -> dict[str, int]:
+        return {id: row for row, id in enumerate(self.ids)}
+
+    @cached_property
+    def rows_with(self) -> dict[str, list[int]]:
+        """The rows of identical files, by content hash."""
+        rows: dict[str, list[int]] = {}
+        for row, content_hash in enumerate(self.table.hashes):
+            if content_hash:
+                rows.setdefault(content_hash, []).append(row)
+        return rows
+
+    def is_new(self, row: int) -> bool:
+        return row >= self.copies.stop
+
+
+class Library:
+    """One thread at a time may use it."""
+
+    def __init__(self, source: ReadSource, decisions_file: Path) -> None:
+        added = np.isin(source.table.names, list(source.decisions.added()))
+        self.setup = source.setup
+        self.own = source.table[~added]
+        self.new = self.own[[]]
+        self._own_ids = _ids_of(self.own)
+        self._copies = source.table[added]
+        self._folder = decisions_file.parent
+        self._copy_folder = f".{decisions_file.stem}-images"
+        self._latest: tuple[object, Images] | None = None
+
+    def images(self, decisions: Decisions) -> Images:
+        """Which copies and new images there are depends on the decisions."""
+        added = decisions.added()
+        if self._latest is None or self._latest[0] != (list(added.items()), self.new):
+            self._latest = (list(added.items()), self.new), self._gather(added)
+        return self._latest[1]
+
+    def keep_copies(self, images: ExampleTable) -> list[str]:
+        """Store new images in a hidden folder beside the decisions file. Returns their names there."""
+        files = []
+        for name, path, content_hash in zip(images.names, images.paths, images.hashes, strict=True):
+            ending = PurePosixPath(name).suffix.lower()
+            ending = ending if re.fullmatch(r"[.][a-z0-9]{1,5}", ending) else ""
+            files.append(f"{self._copy_folder}/{content_hash[:COPY_NAME_LENGTH]}{ending}")
+            write_whole(self._folder / files[-1], unchanged_content(name, path, content_hash))
+        paths = objects(self._folder / file for file in files)
+        stored = replace(images, names=objects(map(portable_name, paths)), paths=paths)
+        others = self._copies[~np.isin(self._copies.names, files)]
+        self._copies = others + named(stored, files, self.setup.options.groups)
+        return files
+
+    def discard_copies(self, files: Iterable[str]) -> None:
+        """A decisions file may name any file in its folder, but only those that were stored here are deleted."""
+        for file in files:
+            if PurePosixPath(file).parent.name == self._copy_folder:
+                with suppress(OSError):
+                    (self._folder / file).unlink()
+
+    def _gather(self, added: dict[str, str]) -> Images:
+        if unread := sorted(set(added) - set(self._copies.names)):  # after a redo, or another review's decision
+            listed = ListedExamples([self._folder / file for file in unread], np.array(unread))
+            self._copies += named(embed_examples(listed, self.setup), unread, self.setup.options.groups)
+        row_of = {file: row for row, file in enumerate(self._copies.names)}
+        copies = replace(self._copies[[row_of[file] for file in added]], labels=np.array([*added.values()], str))
+        taken = set(copies.hashes)
+        outside = copies + self.new[[row for row, key in enumerate(self.new.hashes) if key not in taken]]
+        ids = [_short(decision_key(*image)) for image in zip(outside.hashes, outside.names, strict=True)]
+        return Images(self.own + outside, self._own_ids + ids, range(len(self.own), len(self.own) + len(copies)))
+
+
+def unchanged_content(name: str, path: Path, content_hash: str) -> bytes:
+    """A file's bytes, if they are still those that were reviewed."""
+    try:
+        content = read_bytes(path)
+    except InputError as error:
+        raise InputError(f"{name} has gone since the review began ({error}): start handful review again.") from error
+    if hashlib.sha256(content).hexdigest() != content_hash:
+        raise InputError(f"{name} has changed since the review began: start handful review again.")
+    return content
+
+
+def _ids_of(table: ExampleTable) -> list[str]:
+    """A table may list one file several times, so each row also counts its equals."""
+    seen: Counter[tuple[str, str, str]] = Counter()
+    ids = []
+    for row in zip(table.hashes, table.names, table.labels.tolist(), strict=True):
+        seen[row] += 1
+        ids.append(_short((*row, seen[row])))
+    return ids
+
+
+def _short(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:ID_LENGTH]

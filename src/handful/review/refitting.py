@@ -1,0 +1,219 @@
+"""Keeps a model in step with the decisions: first the audit, then the threshold, the estimate and the model file."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from handful.errors import HandfulError
+from handful.metrics.estimate import Estimate, estimate_accuracy
+from handful.model.decisions import labelled
+from handful.model.fitting import audit_table
+from handful.model.model import Model
+from handful.review import sorting
+from handful.review.background import BackgroundJob
+from handful.review.ledger import Ledger
+from handful.review.output import ModelOutput
+from handful.review.snapshot import Snapshot
+
+# Seconds without a decision
+AUDIT_AFTER_AT_MOST = 0.5
+CALIBRATE_AFTER = 0.3
+SORT_AFTER = 0.1
+SAVE_AFTER = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """The model of one revision, the id of each of its examples, and the second stage of its fit.
+
+    There is no model while no image has a label.
+    """
+
+    revision: int
+    model: Model | None
+    ids: list[str]
+    calibrate: Callable[[], Model | None]
+    estimate: Estimate | None = None
+
+    @cached_property
+    def row_of(self) -> dict[str, int]:
+        return {id: row for row, id in enumerate(self.ids)}
+
+
+class _SupersededError(Exception):
+    """A newer decision has made the work in progress useless."""
+
+
+class Refitter:
+    """Each stage has its own thread, so a slow calibration never holds up the audit of the next decision.
+
+    Attributes:
+        audited: The latest audit. Its threshold comes from the held-out scores of an earlier revision.
+        calibrated: The latest whole model, the same as `handful fit` builds.
+        estimated: The latest that has its estimate.
+        version: Grows whenever anything changes, across restarts too.
+        problem: Why the latest background work failed.
+    """
+
+    def __init__(self, ledger: Ledger, output: ModelOutput | None = None) -> None:
+        self.ledger = ledger
+        self.output = output
+        self.version = time.time_ns() // 1000
+        self.problem: str | None = None
+        self.calibrated: Fitted | None = None
+        self.estimated: Fitted | None = None
+        self.sorted = sorting.Sorted()
+        self.suggestions: dict[str, str] = {}
+        self._setup = ledger.library.setup
+        self._changed = threading.Condition()
+        self._saved: object = None  # this and the next say what the stage last worked from
+        self._sorted: object = None
+        start = time.monotonic()
+        self.audited = self._audit_of(ledger.snapshot)
+        self._auditor = BackgroundJob(self._audit, self.fail, _audit_after(start))
+        self._calibrator = BackgroundJob(self._calibrate_and_estimate, self.fail, CALIBRATE_AFTER)
+        self._sorter = BackgroundJob(self._sort, self.fail, SORT_AFTER)
+        self._saver = BackgroundJob(self._save, self.fail, SAVE_AFTER)
+        self._auditor.request()
+
+    def newest(self) -> Fitted:
+        """The best model that there is just now, at the chosen rate."""
+        audited, calibrated, snapshot = self.audited, self.calibrated, self.ledger.snapshot
+        fitted = calibrated if calibrated and calibrated.revision >= audited.revision else audited
+        return replace(fitted, model=fitted.model and fitted.model.with_rate(snapshot.rate))
+
+    def pending(self) -> list[str]:
+        """The stages that lag behind the decisions."""
+        snapshot = self.ledger.snapshot
+        stages = {"audit": self.audited, "threshold": self.calibrated, "accuracy": self.estimated}
+        behind = [name for name, done in stages.items() if done is None or done.revision != snapshot.revision]
+        if snapshot.is_waiting.any() and (self._sorted != self._to_sort() or self.calibrated is None):
+            behind.append("sorting")
+        return behind + ["model"] * (self.output is not None and self._saved is not snapshot.decisions)
+
+    @contextmanager
+    def changing(self) -> Iterator[Ledger]:
+        """Lend the ledger to one thread, and then follow what it did."""
+        try:
+            with self._changed:
+                yield self.ledger
+                self.problem = None
+        finally:  # a refused change may still have taken in another review's
+            self.announce()
+            self._auditor.request()
+
+    def replace_output(self) -> None:
+        if self.output:
+            self.output.allow_replacing()
+            self._saved = None
+            self.announce()
+            self._saver.request()
+
+    def wait(self, version: int, seconds: float) -> None:
+        """Until `version` is out of date, whether by this review or by another of the same source."""
+        with self._changed:
+            with suppress(HandfulError, OSError):  # the next decision will report it
+                if self.ledger.catch_up():
+                    self.announce()
+                    self._auditor.request()
+            self._changed.wait_for(lambda: self.version != version, seconds)
+
+    def announce(self) -> None:
+        with self._changed:
+            self.version += 1
+            self._changed.notify_all()
+
+    def fail(self, error: Exception) -> None:
+        if not isinstance(error, HandfulError | OSError):
+            logging.getLogger(__name__).error("This is a fault in Handful: please report it.", exc_info=error)
+        self.problem = f"Your decisions are saved, but the model could not follow them: {error}"
+        self.announce()
+
+    def close(self) -> None:
+        """Stop following, and bring the model file up to date."""
+        for job in (self._calibrator, self._auditor, self._sorter, self._saver):
+            job.stop()
+        if "model" in self.pending():
+            self._audit()
+            self._calibrate()
+            self._save()
+
+    def _audit_of(self, snapshot: Snapshot) -> Fitted:
+        if not snapshot.has_examples:
+            return Fitted(snapshot.revision, None, [], lambda: None)
+        model, calibrate = audit_table(labelled(snapshot.table), self._setup)
+        if self.calibrated and self.calibrated.model:
+            model = model.calibrated_by(self.calibrated.model.held_out)
+        ids = [snapshot.images.ids[row] for row in np.flatnonzero(snapshot.is_example)]
+        return Fitted(snapshot.revision, model, ids, calibrate)
+
+    def _audit(self) -> None:
+        if "audit" in self.pending():
+            start = time.monotonic()
+            self.audited = self._audit_of(self.ledger.snapshot)
+            self._auditor.settle = _audit_after(start)
+            self.announce()
+        self._calibrator.request()
+        self._sorter.request()
+
+    def _calibrate(self) -> Fitted:
+        audited = self.audited
+        if self.calibrated is None or self.calibrated.revision != audited.revision:
+            self.calibrated = replace(audited, model=audited.calibrate())
+            self.announce()
+            self._sorter.request()
+        return self.calibrated
+
+    def _calibrate_and_estimate(self) -> None:
+        if "audit" in self.pending():  # the auditor asks again when it is done
+            return
+        fitted = self._calibrate()
+        self._saver.request()
+
+        def still_wanted(*progress: object) -> None:
+            if self._calibrator.stopping or fitted.revision != self.ledger.snapshot.revision:
+                raise _SupersededError
+
+        if "accuracy" in self.pending():
+            with suppress(_SupersededError):
+                still_wanted()
+                model = fitted.model  # an inspection model has its figures from the fit
+                estimate = estimate_accuracy(model, still_wanted) if model and not model.setup.inspection else None
+                self.estimated = replace(fitted, estimate=estimate)
+                self.announce()
+
+    def _to_sort(self) -> object:
+        return self.ledger.snapshot, self.audited, self.calibrated
+
+    def _sort(self) -> None:
+        basis, snapshot, model = self._to_sort(), self.ledger.snapshot, self.newest().model
+        if basis == self._sorted:
+            return
+        if model and len(model.classes) < 2 and not self.ledger.began_with_labels:
+            model = None  # one named thing says nothing yet about the rest
+        self.suggestions = sorting.suggestions(snapshot, model, self._setup.head.spaces)
+        self.announce()
+        self.sorted, self._sorted = sorting.sort_waiting(snapshot, model), basis
+        self.announce()
+
+    def _save(self) -> None:
+        snapshot, fitted = self.ledger.snapshot, self.calibrated
+        if self.output and self._saved is not snapshot.decisions and fitted and fitted.revision == snapshot.revision:
+            if fitted.model:
+                model = fitted.model.with_rate(snapshot.rate)
+                self.output.save(snapshot.decisions.recorded_in(model, snapshot.options), snapshot)
+            self._saved = snapshot.decisions
+            self.announce()
+
+
+def _audit_after(last_start: float) -> float:
+    """A slow audit lets the page draw the next suspect first; a quick one starts at once."""
+    return min((time.monotonic() - last_start) / 10, AUDIT_AFTER_AT_MOST)

@@ -1,0 +1,89 @@
+"""What the model makes of the images that have no label, and which of them are most worth one."""
+
+from dataclasses import dataclass, field
+from functools import cache
+
+import numpy as np
+
+from handful.groups import find_mates
+from handful.heads.spaces import unit
+from handful.metrics.likeness import group_alike, look_alikes
+from handful.metrics.suggestions import suggest
+from handful.model.decisions import NO_LABEL
+from handful.model.groups import signature_matrix
+from handful.model.model import Model, Prediction
+from handful.model.rule import Status
+from handful.review.history import History
+from handful.review.snapshot import Snapshot
+
+SUGGESTIONS = 8  # enough to go on with while the next ones are chosen
+LOOK_ALIKES = 12
+POSSIBLE_MATES = 8  # of an image's nearest, which are compared with it in detail
+RECENT_NAMES, FEWEST_NAMES = 10, 5  # by which to judge whether more labels help
+MOSTLY = 0.8
+
+
+@dataclass(frozen=True, eq=False)
+class Sorted:
+    """By id: each image's answer, and for an unknown one the number of its cluster of look-alikes."""
+
+    answers: dict[str, Prediction] = field(default_factory=dict)
+    clusters: dict[str, int] = field(default_factory=dict)
+
+
+def sort_waiting(snapshot: Snapshot, model: Model | None) -> Sorted:
+    rows = np.flatnonzero(snapshot.is_waiting)
+    if model is None or not len(rows):
+        return Sorted()
+    ids, vectors = np.array(snapshot.images.ids)[rows], snapshot.table.embeddings[rows]
+    # Inspection needs all of an image's patches, which only the cache holds.
+    answers = (
+        list(model.classify(snapshot.table.paths[rows])) if model.setup.inspection else model.classify_vectors(vectors)
+    )
+    unknown = np.array([answer.status is Status.UNKNOWN for answer in answers])
+    clusters = dict(zip(ids[unknown].tolist(), group_alike(model, vectors[unknown]).tolist(), strict=True))
+    return Sorted(dict(zip(ids.tolist(), answers, strict=True)), clusters)
+
+
+def suggestions(snapshot: Snapshot, model: Model | None, spaces: tuple[int, ...]) -> dict[str, str]:
+    """The reason to label each of the next images, by id, the best first."""
+    if not snapshot.is_waiting.any():
+        return {}
+    rows = np.flatnonzero(snapshot.table.readable)
+    seen = np.flatnonzero(~snapshot.is_waiting[rows]).tolist()
+    vectors = snapshot.table.embeddings[rows]
+    units = unit(vectors)
+
+    @cache
+    def nearest(index: int) -> set[int]:
+        return set(np.argsort(-units @ units[index])[:POSSIBLE_MATES].tolist())
+
+    def are_mates(first: int, second: int) -> bool:
+        if second not in nearest(first):
+            return False
+        one, other = snapshot.table[[rows[first]]], snapshot.table[[rows[second]]]
+        mates = find_mates(one.embeddings, signature_matrix(one), other.embeddings, signature_matrix(other))
+        return bool(mates[0] >= 0)
+
+    classifier = None if model is None or model.setup.inspection else model
+    chosen = suggest(vectors, SUGGESTIONS, spaces, classifier, seen=seen, are_mates=are_mates)
+    return {snapshot.images.ids[rows[one.index]]: str(one.reason) for one in chosen}
+
+
+def look_alikes_of(snapshot: Snapshot, row: int, spaces: tuple[int, ...]) -> list[str]:
+    """The ids of the unlabelled images to offer for the label of `row`."""
+    table = snapshot.table
+    if table.labels[row] == NO_LABEL or table.errors[row]:
+        return []
+    rivals = np.flatnonzero(snapshot.is_example & table.readable & (table.labels != table.labels[row]))
+    found = look_alikes(table.embeddings, spaces, row, snapshot.is_waiting, LOOK_ALIKES, rivals)
+    return [snapshot.images.ids[other] for other in found]
+
+
+def outlook(history: History) -> str:
+    """Whether more labels still help, from how often the model knew the latest names before it was told them."""
+    recent = [step.foreseen for step in history.done if step.foreseen is not None][-RECENT_NAMES:]
+    if len(recent) < FEWEST_NAMES:
+        return "Most likely: it is too early to measure."
+    verdict = "Little" if sum(recent) >= MOSTLY * len(recent) else "Yes"
+    return f"{verdict}: the model already knew {sum(recent)} of the last {len(recent)} images that you named."

@@ -1,0 +1,131 @@
+"""The state of the review as the page is sent it. Of the images, it gets only those that have changed."""
+
+import hashlib
+import os
+import threading
+from functools import lru_cache
+
+from handful.metrics.inspection import promise_of
+from handful.model.inspection.model import InspectedPart, InspectionModel
+from handful.model.model import Model
+from handful.report import findings
+from handful.report.inspection import promise_summary, scrap_summary
+from handful.review.history import Step
+from handful.review.inbox import Inbox
+from handful.review.refitting import Fitted, Refitter
+from handful.review.sorting import Sorted, outlook
+from handful.review.tiles import View, tiles_of
+
+REMEMBERED_VERSIONS = 4  # a page that is further behind gets all the images
+MOST_MARKS = 150  # in a strip of scores
+
+
+class Feed:
+    """Any thread may use it.
+
+    Attributes:
+        review: Tells this source's review from another that is later served at the same address.
+    """
+
+    def __init__(self, refitter: Refitter, inbox: Inbox) -> None:
+        self.review = hashlib.sha256(os.fsencode(refitter.ledger.file.resolve())).hexdigest()[:16]
+        self._refitter = refitter
+        self._inbox = inbox
+        self._lock = threading.Lock()
+        self._tiles: dict[int, dict[str, View]] = {}
+        self._summary: View = {}
+
+    def since(self, version: int) -> View:
+        """The state, for a page that has `version` of it."""
+        refitter = self._refitter
+        with self._lock:
+            newest = refitter.version  # first, so that what follows is at least as new
+            if newest == version:
+                return {"review": self.review, "version": version}
+            if newest not in self._tiles:
+                self._summary = self._summarise() | {"review": self.review, "version": newest}
+                self._tiles[newest] = tiles_of(refitter.ledger.snapshot, refitter.audited, refitter.sorted)
+                self._tiles = dict(list(self._tiles.items())[-REMEMBERED_VERSIONS:])
+            summary, tiles, known = self._summary, self._tiles[newest], self._tiles.get(version)
+        if known is None:
+            return summary | {"since": None, "images": list(tiles.values()), "gone": []}
+        changed = [tile for id, tile in tiles.items() if known.get(id) != tile]
+        return summary | {"since": version, "images": changed, "gone": list(known.keys() - tiles.keys())}
+
+    def _summarise(self) -> View:
+        refitter, inbox = self._refitter, self._inbox
+        pending, reading = refitter.pending(), inbox.reading
+        history, model = refitter.ledger.history, refitter.newest().model
+        return {
+            "pending": pending,
+            "problem": refitter.problem,
+            "question": refitter.output and refitter.output.question,
+            "fitted": model is not None,
+            "audit": _audit(refitter.audited),
+            "accuracy": _promise(model) if isinstance(model, InspectionModel) else _accuracy(refitter.estimated),
+            "rate": {"value": refitter.ledger.snapshot.rate} | _threshold(model, refitter.sorted, pending),
+            "history": {
+                "done": list(map(_step, history.done)),
+                "undone": list(map(_step, history.undone)),
+                "request": history.request,
+            },
+            "suggestions": [{"id": id, "reason": reason} for id, reason in refitter.suggestions.items()],
+            "outlook": outlook(history),
+            "reading": reading and {"done": reading[0], "total": reading[1]},
+            "dropped": inbox.dropped,
+            "left_out": len(inbox.left_out),
+        }
+
+
+def _step(step: Step) -> View:
+    return {"text": step.text, "time": step.time, "subject": step.subject}
+
+
+def _threshold(model: Model | None, answered: Sorted, pending: list[str]) -> View:
+    if model is None:
+        return {"summary": "The share of good images that may be called unknown."}
+    if isinstance(model, InspectionModel):
+        scores = [answer.defect_score for answer in answered.answers.values() if isinstance(answer, InspectedPart)]
+        return {
+            "summary": scrap_summary(promise_of(model)),
+            "threshold": model.limits.fail_above,
+            "sides": ["not failed", "failed"],
+            "examples": _some(model.held_out.scores.tolist()),
+            "new": _some([score for score in scores if score is not None]),
+        }
+    is_starting = "threshold" in pending and not len(model.held_out.scores)
+    return {
+        "summary": "Calibrating." if is_starting else findings.threshold_summary(model),
+        "threshold": model.threshold.value,
+        "examples": _some(model.held_out.scores.tolist()),
+        "new": _some(
+            [answer.unknown_score for answer in answered.answers.values() if answer.unknown_score is not None]
+        ),
+    }
+
+
+def _some(scores: list[float]) -> list[float]:
+    return sorted(scores)[:: len(scores) // MOST_MARKS + 1]
+
+
+@lru_cache(maxsize=1)
+def _audit(audited: Fitted) -> list[str]:
+    if audited.model is None:
+        return ["No image has a label yet."]
+    return [findings.audit_summary(audited.model), *findings.groups_summary(audited.model)]
+
+
+def _promise(model: InspectionModel) -> View:
+    promise = promise_of(model)
+    lines = promise_summary(promise, model.inspection.tiling)
+    return {"title": "Escapes", "value": promise.escapes and promise.escapes.value, "lines": lines}
+
+
+@lru_cache(maxsize=1)
+def _accuracy(fitted: Fitted | None) -> View | None:
+    if not (fitted and fitted.model and fitted.estimate):
+        return None
+    estimate = fitted.estimate
+    title = "Accuracy" if estimate.is_accuracy or estimate.accuracy is None else "Agreement with the labels"
+    lines = findings.estimate_summary(fitted.model, estimate)
+    return {"title": title, "value": estimate.accuracy, "agreement": estimate.agreement, "lines": lines}

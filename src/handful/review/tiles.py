@@ -1,0 +1,97 @@
+"""What the page knows of each image, as plain data. A key is left out where it has nothing to say."""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from handful.metrics.suspects import needing_attention
+from handful.model.decisions import NO_LABEL
+from handful.model.inspection.model import InspectedPart
+from handful.model.model import Prediction
+from handful.model.rule import Decision, Status
+from handful.model.table import LabelledBy
+from handful.review.refitting import Fitted
+from handful.review.snapshot import Snapshot
+from handful.review.sorting import Sorted
+
+View = dict[str, Any]
+DIGITS = 3  # of a score; more would make every tile differ after every fit
+
+
+def tiles_of(snapshot: Snapshot, audited: Fitted, answered: Sorted) -> dict[str, View]:
+    """By id. What the audit found is shown only where it judged the label that the image has now."""
+    table, findings, answers = snapshot.table, _findings(audited), _answers(answered)
+    columns = (table.names, table.labels, table.confirmed, table.excluded, table.errors)
+    tiles = {}
+    rows = zip(snapshot.images.ids, *(column.tolist() for column in columns), strict=True)
+    for id, name, label, confirmed, excluded, error in rows:
+        tile = tiles[id] = {"id": id, "name": name, "label": label}
+        if error:
+            tile["unreadable"] = True
+        if excluded:
+            continue
+        if label == NO_LABEL:
+            tile |= answers.get(id, ())
+        elif id in findings:
+            judged, group, finding = findings[id]
+            tile |= group
+            if judged == (label, confirmed) and (error or not confirmed):
+                tile |= finding
+    for row in snapshot.decisions.by_row(snapshot.source):
+        tiles[snapshot.images.ids[row]] |= {"name": snapshot.title(row), "decision": _decision(snapshot, row)}
+    for row in np.flatnonzero(table.labelled_by == LabelledBy.MODEL.value).tolist():
+        tiles[snapshot.images.ids[row]]["proposed"] = True
+    return tiles
+
+
+def _decision(snapshot: Snapshot, row: int) -> str:
+    if snapshot.table.excluded[row]:
+        return "excluded"
+    if row in snapshot.images.copies:
+        return "added"
+    if snapshot.source.labels[row] == NO_LABEL:
+        return "named"
+    return "kept" if snapshot.table.labels[row] == snapshot.source.labels[row] else "moved"
+
+
+@lru_cache(maxsize=1)
+def _findings(audited: Fitted) -> dict[str, tuple[tuple[str, bool], View, View]]:
+    """For each example: the label that was judged and whether it was confirmed, its group, and its verdict."""
+    if audited.model is None:
+        return {}
+    audit, confirmed = audited.model.audit, audited.model.examples.confirmed
+    urgency = {row: place for place, row in enumerate(needing_attention(audited.model).tolist())}
+    _, first, group, sizes = np.unique(audit.group, return_index=True, return_inverse=True, return_counts=True)
+    findings = {}
+    for row, id in enumerate(audited.ids):
+        finding: View = {"verdict": str(audit.verdict[row]), "doubt": round(float(audit.suspicion[row]), DIGITS)}
+        if row in urgency:
+            finding["urgency"] = urgency[row]
+        if audit.suggested_label[row] is not None:
+            finding["suggested"] = str(audit.suggested_label[row])
+        burst = {"group": audited.ids[first[group[row]]]} if sizes[group[row]] > 1 else {}
+        findings[id] = (str(audit.label[row]), bool(confirmed[row])), burst, finding
+    return findings
+
+
+@lru_cache(maxsize=1)
+def _answers(answered: Sorted) -> dict[str, View]:
+    views = {}
+    for id, answer in answered.answers.items():
+        confidence = round(answer.confidence or 0.0, DIGITS)
+        shown = {"status": answer.status, "label": answer.label, "closest": answer.closest, "confidence": confidence}
+        if id in answered.clusters:
+            shown["cluster"] = answered.clusters[id]
+        if isinstance(answer, InspectedPart):
+            shown["decision"] = answer.decision
+        views[id] = {"answer": shown, "doubt": round(_doubt(answer), DIGITS)}
+    return views
+
+
+def _doubt(answer: Prediction) -> float:
+    """An unknown image is more doubtful than any known one. Parts for review come before those that fail."""
+    if isinstance(answer, InspectedPart):
+        score = answer.defect_score or 0.0
+        return (answer.decision is Decision.REVIEW) + score / (1 + score)
+    return (answer.status is not Status.KNOWN) + 1 - (answer.confidence or 0.0)

@@ -1,0 +1,176 @@
+"""The review server. Its routes serve the page that ships with them, and are no public interface."""
+
+import secrets
+import tempfile
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Literal
+
+from fastapi import APIRouter, FastAPI, HTTPException, Request, Response, UploadFile
+from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import FileResponse
+from starlette.background import BackgroundTask
+
+from handful.errors import InputError
+from handful.images.thumbnails import as_jpeg, small_picture, thumbnail
+from handful.model.inspection.model import InspectionModel
+from handful.review.actions import GONE, Action, perform
+from handful.review.corrections import write_corrected_archive, write_corrected_table
+from handful.review.details import details_of, embedded_again
+from handful.review.inbox import Inbox
+from handful.review.refitting import Refitter
+from handful.review.snapshot import Snapshot
+from handful.review.sorting import look_alikes_of
+from handful.review.state import Feed
+from handful.web.application import Json, new_app, serve_page
+from handful.web.listening import Access
+from handful.web.uploads import UploadWorkers
+
+WAIT_SECONDS = 2  # for news, before the page must ask again
+SMALL_SIDE, LARGE_SIDE = 256, 1600
+LASTING = {"Cache-Control": "private, max-age=86400, immutable"}  # an id follows the content
+
+
+@dataclass(frozen=True)
+class About:
+    """The source: its name, notes on what was left out, and whether its files vanish with the server."""
+
+    name: str
+    notes: list[str]
+    is_unpacked: bool = False
+
+
+def create_review(refitter: Refitter, inbox: Inbox, about: About) -> FastAPI:
+    app, feed = new_app(Access(), openapi_url=None), Feed(refitter, inbox)
+    routers = (_state(refitter, inbox, feed, about), _new_images(refitter, inbox, feed))
+    for router in (*routers, _images(refitter), _exports(refitter, about)):
+        app.include_router(router, prefix="/api")
+    serve_page(app, "review", "/")
+    return app
+
+
+def _state(refitter: Refitter, inbox: Inbox, feed: Feed, about: About) -> APIRouter:
+    """`after` is the version of the state that the page has."""
+    router, ledger = APIRouter(), refitter.ledger
+    opens = "label" if not ledger.began_with_labels else "new" if inbox.reading else "examples"
+
+    @router.get("/about")
+    def describe() -> Json:
+        files = {"decisions": str(ledger.file), "output": refitter.output and str(refitter.output.path)}
+        kind = {"loose": not ledger.began_with_labels, "inspects": ledger.library.setup.inspection is not None}
+        return Json({"review": feed.review, "name": about.name, "notes": about.notes, "opens": opens} | files | kind)
+
+    @router.get("/state")
+    def state(after: int = 0) -> Json:
+        refitter.wait(after, WAIT_SECONDS)
+        return Json(feed.since(after))
+
+    @router.post("/actions")
+    def act(action: Action, after: int = 0) -> Json:
+        if action.review not in (None, feed.review):
+            raise InputError("This address now serves the review of another source: reload the page.")
+        with refitter.changing():
+            said = perform(action, ledger, refitter.sorted.answers)
+        return Json(feed.since(after) | {"said": said})
+
+    @router.post("/model/replace")
+    def replace_model(after: int = 0) -> Json:
+        refitter.replace_output()
+        return Json(feed.since(after))
+
+    return router
+
+
+def _new_images(refitter: Refitter, inbox: Inbox, feed: Feed) -> APIRouter:
+    router, workers = APIRouter(), UploadWorkers()
+
+    @router.post("/new")
+    async def upload(request: Request, files: list[UploadFile]) -> Json:
+        images = await workers.map(inbox.embed, files, request)
+        causes = await run_in_threadpool(inbox.take, [file.filename or "" for file in files], images)
+        return Json({"causes": causes, "version": refitter.version})
+
+    @router.get("/new/left-out")
+    def left_out() -> Json:
+        return Json([{"name": name, "cause": cause} for name, cause in inbox.left_out])
+
+    @router.post("/new/clear")
+    def clear(after: int = 0) -> Json:
+        inbox.forget_dropped()
+        return Json(feed.since(after))
+
+    return router
+
+
+def _images(refitter: Refitter) -> APIRouter:
+    """No route takes a path: files are reached only through the ids of the images."""
+    router, setup = APIRouter(), refitter.ledger.library.setup
+
+    def find(id: str) -> tuple[Snapshot, int]:
+        snapshot = refitter.ledger.snapshot
+        if id not in snapshot.images.row_of:
+            raise HTTPException(404, GONE)
+        return snapshot, snapshot.images.row_of[id]
+
+    @lru_cache(maxsize=4_000)
+    def small(id: str, path: Path) -> bytes:
+        return thumbnail(path, SMALL_SIDE, setup.reading)
+
+    @router.get("/images/{id}")
+    def details(id: str) -> Json:
+        return Json(details_of(*find(id), refitter.newest()))
+
+    @router.get("/images/{id}/look-alikes")
+    def look_alikes(id: str) -> Json:
+        return Json(look_alikes_of(*find(id), setup.head.spaces))
+
+    @router.get("/pictures/{id}")
+    def picture(id: str, size: Literal["small", "large"] = "small") -> Response:
+        snapshot, row = find(id)
+        path = snapshot.table.paths[row]
+        content = small(id, path) if size == "small" else thumbnail(path, LARGE_SIDE, setup.reading)
+        return Response(content, headers=LASTING, media_type="image/jpeg")
+
+    @router.get("/heatmaps/{id}")
+    def heatmap(id: str) -> Response:
+        snapshot, row = find(id)
+        model = refitter.newest().model
+        if not isinstance(model, InspectionModel):
+            raise HTTPException(404, "Only a model that inspects parts has heat maps.")
+        path = snapshot.table.paths[row]
+        drawn = model.heatmap(embedded_again(model, path), small_picture(path, LARGE_SIDE, setup.reading))
+        return Response(as_jpeg(drawn), media_type="image/jpeg")
+
+    return router
+
+
+def _exports(refitter: Refitter, about: About) -> APIRouter:
+    """An export is made whole and then fetched, because once a download has begun no error can be told."""
+    router, scratch = APIRouter(), tempfile.TemporaryDirectory(prefix="handful-export-", ignore_cleanup_errors=True)
+    ready: dict[str, Path] = {}
+
+    @router.post("/exports/{name}")
+    def make(name: Literal["corrected.csv", "corrected.zip"]) -> Json:
+        token, snapshot = secrets.token_hex(8), refitter.ledger.snapshot
+        file = Path(scratch.name, token)
+        if name.endswith(".csv") and about.is_unpacked:
+            raise InputError("A table cannot name images that lie in an archive: export the images.")
+        try:
+            if name.endswith(".csv"):
+                write_corrected_table(snapshot, file, absolute=True)
+            else:
+                write_corrected_archive(snapshot, file)
+        except OSError as error:
+            raise InputError(f"It could not be written ({error.strerror}): use handful review --export.") from error
+        ready[token] = file
+        return Json({"url": f"api/exports/{token}/{name}"})
+
+    @router.get("/exports/{token}/{name}")
+    def fetch(token: str, name: Literal["corrected.csv", "corrected.zip"]) -> Response:
+        if token not in ready:
+            raise HTTPException(404, "That export has been fetched already: export again.")
+        file = ready.pop(token)
+        return FileResponse(file, filename=name, background=BackgroundTask(file.unlink))
+
+    return router

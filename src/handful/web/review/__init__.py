@@ -1,1 +1,0 @@
-"""The review page: decisions about examples, and the model that follows them."""
