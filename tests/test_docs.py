@@ -71,7 +71,7 @@ def name_half_of_the_pile():
 def test_the_commands_and_snippets_run(page, folders, run, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(folders, tmp_path / "work"))
     name_half_of_the_pile()
-    if page.stem == "deploy":
+    if page.stem in ("deploy", "export", "large-jobs"):
         run("fit", "photos", "-o", "parts.handful")
     for words in commands_on(page):
         if words[0] == "serve" or (words[0] == "review" and "--export" not in words):

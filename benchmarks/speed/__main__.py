@@ -27,8 +27,8 @@ PARTS = {
     "accuracy": ("encoders.md", accuracy.speeds),
     "encoders": ("encoders.md", accuracy.encoders),
     "sets": ("encoders.md", accuracy.sets),
-    "stream": ("deploy.md", scale.stream),
-    "ray": ("deploy.md", scale.ray),
+    "stream": ("large-jobs.md", scale.stream),
+    "ray": ("large-jobs.md", scale.ray),
 }
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
