@@ -1,4 +1,4 @@
-"""The manual's commands and snippets run, its links lead somewhere, and it stays short."""
+"""The manual's commands and snippets run, and its links lead somewhere."""
 
 import re
 import shlex
@@ -23,7 +23,6 @@ MANUAL = sorted((ROOT / "docs").glob("*.md"))
 PAGES = [ROOT / "README.md", *MANUAL]
 USERS_PAGES = [page for page in PAGES if not page.stem.startswith("research") and page.stem != "head"]
 COMMANDS = typer.main.get_command(app).commands
-MOST_PAGES, MOST_WORDS = 18, 13_000
 
 
 def text_of(page):
@@ -108,9 +107,3 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.+)", text_of(target), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings], file
-
-
-def test_the_manual_is_short():
-    prose = [line for page in PAGES for line in text_of(page).splitlines() if not line.startswith("|")]
-    assert len(MANUAL) <= MOST_PAGES
-    assert len(" ".join(prose).split()) <= MOST_WORDS

@@ -15,6 +15,10 @@ class UnreadableImageError(InputError):
     """One image cannot be decoded."""
 
 
+class OutOfScaleError(UnreadableImageError):
+    """An instrument's image lies far outside the scale of the model's examples, so its answer is "unknown"."""
+
+
 class ModelFileError(HandfulError):
     """A stored file is missing, damaged or from a newer release."""
 
