@@ -1,6 +1,6 @@
 """Measures speed, accuracy and scale, and writes the tables into the docs. Run it on an idle Linux machine.
 
-    python benchmarks/speed SETS [PART...]
+    python -m benchmarks.speed SETS [PART...]
 
 SETS holds photo sets as SET/CLASS/IMAGE. The timed parts use the one named by --photos, of at least 600 JPEGs.
 The part `peers` needs OpenVINO, which is no dependency: `pip install --no-deps --target FOLDER openvino`, and put
@@ -12,12 +12,9 @@ import multiprocessing
 import tempfile
 from pathlib import Path
 
-import accuracy
-import peers
-import scale
-import throughput
-from page import publish
-from photos import Photos
+from benchmarks.speed import accuracy, peers, scale, throughput
+from benchmarks.speed.page import publish
+from benchmarks.speed.photos import Photos
 
 PARTS = {
     "peers": ("encoders.md", peers.peers),

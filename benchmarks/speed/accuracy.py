@@ -6,10 +6,10 @@ from statistics import median
 from typing import NamedTuple
 
 import numpy as np
-from page import Table
-from photos import Photos, classes_of
 from sklearn.metrics import roc_auc_score
 
+from benchmarks.speed.page import Table
+from benchmarks.speed.photos import Photos, classes_of
 from handful import EmbeddingClassifier, ImageClassifier
 from handful.encoders import DEFAULT_SPEED, open_encoder
 from handful.encoders.lookup import BEST_PARTS, RELEASES

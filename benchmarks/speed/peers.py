@@ -5,10 +5,9 @@ import sys
 import time
 from pathlib import Path
 
-from page import Table
-from photos import QUERIES, Photos
-from processes import run
-
+from benchmarks.speed.page import Table
+from benchmarks.speed.photos import QUERIES, Photos
+from benchmarks.speed.processes import run
 from handful.encoders.speeds import SPEEDS
 
 ENCODERS = ("dinov2-small", "siglip2-base", "best")

@@ -8,7 +8,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from photos import Photos
+from benchmarks.speed.photos import Photos
 
 HANDFUL = (sys.executable, "-m", "handful")
 PEER = (sys.executable, Path(__file__).with_name("usual_pipeline.py"))

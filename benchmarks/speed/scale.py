@@ -5,10 +5,9 @@ import subprocess
 import time
 from pathlib import Path
 
-from page import Table
-from photos import QUERIES, Photos
-from processes import environment, fitted, predict, run
-
+from benchmarks.speed.page import Table
+from benchmarks.speed.photos import QUERIES, Photos
+from benchmarks.speed.processes import environment, fitted, predict, run
 from handful.encoders.speeds import DEFAULT_SPEED
 from handful.jobs.journal import journal_path
 from handful.sources import find_images

@@ -6,10 +6,9 @@ from itertools import islice
 from pathlib import Path
 from statistics import mean, median
 
-from page import Table
-from photos import Photos
-from processes import HANDFUL, fitted, predict, run
-
+from benchmarks.speed.page import Table
+from benchmarks.speed.photos import Photos
+from benchmarks.speed.processes import HANDFUL, fitted, predict, run
 from handful.encoders.speeds import DEFAULT_SPEED, SPEEDS
 from handful.sources import find_images
 

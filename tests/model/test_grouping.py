@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from benchmarks.bursts import SHAKES, shot, turned
+from benchmarks.groups.bursts import SHAKES, shot, turned
 from handful import ImageClassifier
 from handful.demo.drawing import KNOWN, draw
 from handful.heads.examples import number_by_appearance

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from benchmarks import paper_tables
+from benchmarks.papers import tables as paper_tables
 from handful.research.benchmark import COLUMNS, SUITES, Benchmark, read_results, result_rows
 from handful.research.benchmark.results import SEED_COLUMNS
 from handful.research.data import DATASETS
@@ -13,7 +13,7 @@ from handful.research.methods import METHODS
 from handful.research.runs import load_run, stored_recipe
 from handful.research.training.recipe_files import load_recipe
 
-RESULTS = paper_tables.ROOT / "benchmarks" / "results"
+RESULTS = paper_tables.ROOT / "benchmarks" / "papers" / "results"
 
 
 def test_the_checkpoints_are_small_and_come_from_the_laptop_recipes(checkpoints):

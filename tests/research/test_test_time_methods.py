@@ -145,7 +145,7 @@ def test_openmax_fits_its_weibulls_to_the_tails_of_correct_answers():
 @pytest.mark.parametrize("shot", [1, 5])
 @pytest.mark.parametrize("name", ["protonet", "simpleshot"])
 def test_protonet_and_simpleshot_give_easyfsls_predictions(name, shot):
-    """benchmarks/easyfsl_scoring.py stored them, from easyfsl 1.5.0."""
+    """benchmarks/papers/easyfsl_scoring.py stored them, from easyfsl 1.5.0."""
     stored, ours = load_file(Path(__file__).parents[1] / "fixtures" / "easyfsl.safetensors"), method(name)
     if name == "simpleshot":
         ours.centre = stored["centre"]

@@ -5,7 +5,7 @@ import re
 import httpx
 import pytest
 
-from benchmarks.serve_load import run_load
+from benchmarks.deploy.serve_load import run_load
 from handful.model.model import PREDICTION_COLUMNS
 from handful.model.model_file import save_model
 from handful.web.api import create_api
