@@ -16,14 +16,15 @@ from handful.review.pile import with_whole_pile
 from handful.review.refitting import Refitter
 from handful.web.listening import Access, listen, server_for, url_of
 from handful.web.review import About, create_review
+from handful.web.secret import secret_of
 from tests.web.driving import PATIENCE
 
 
 @contextmanager
-def served(app, address="127.0.0.1", port=0):
+def served(app, address="127.0.0.1", port=0, secret=None):
     """Yields a client of the application."""
     with listen(Access(address), port) as listener:
-        server, url = server_for(app), url_of(listener)
+        server, url = server_for(app), url_of(listener, secret)
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()
         try:
@@ -63,8 +64,9 @@ class Review:
         inbox = self._running.enter_context(closing(Inbox(self.refitter)))
         if self._new:
             inbox.read_folder(self._new, files_in(self._new))
-        app = create_review(self.refitter, inbox, About(self.source.name, []))
-        self.client = self._running.enter_context(served(self._slowed(app), port=self._port))
+        self.secret = secret_of(self.source)
+        self.app = create_review(self.refitter, inbox, About(self.source.name, []), self.secret)
+        self.client = self._running.enter_context(served(self._slowed(self.app), port=self._port, secret=self.secret))
         self.url, self._port = str(self.client.base_url), self.client.base_url.port
 
     def close(self):
@@ -77,7 +79,7 @@ class Review:
     def _slowed(self, app):
         async def slowed(scope, receive, send):
             async def send_late(message):
-                if message["type"] == "http.response.start" and scope["path"].startswith("/api/"):
+                if message["type"] == "http.response.start" and "/api/" in scope["path"]:
                     await asyncio.sleep(self.delay)
                 await send(message)
 

@@ -26,7 +26,8 @@ def server(request, model, patterns, client_of, review):
 def announce(client, route, size):
     """Send only the headers of an upload. Returns the connection, and the server's first status."""
     connection = socket.create_connection((client.base_url.host, client.base_url.port), PATIENCE)
-    head = f"POST {route} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {size}\r\nExpect: 100-continue\r\n"
+    path = client.base_url.path.rstrip("/") + route
+    head = f"POST {path} HTTP/1.1\r\nHost: localhost\r\nContent-Length: {size}\r\nExpect: 100-continue\r\n"
     connection.sendall(f"{head}Content-Type: {MULTIPART['Content-Type']}\r\n\r\n".encode())
     return connection, int(connection.recv(10_000).split()[1])
 

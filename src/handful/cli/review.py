@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 import sys
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -63,6 +63,7 @@ def review(
     from handful.review.refitting import Refitter
     from handful.web.listening import run, url_of
     from handful.web.review import About, create_review
+    from handful.web.secret import opened_in_browser, secret_of
 
     new_files = files_in(new) if new else []
     with _listen(port) as listener:
@@ -75,12 +76,12 @@ def review(
         with closing(refitter), closing(Inbox(refitter)) as inbox:
             if new:
                 inbox.read_folder(new, new_files)
-            app = create_review(refitter, inbox, About(source.resolve().name, read.notes, _is_archive(source)))
-            say(url_of(listener))
+            about, secret = About(source.resolve().name, read.notes, _is_archive(source)), secret_of(source)
+            app, url = create_review(refitter, inbox, about, secret), url_of(listener, secret)
+            say(url)
             note(f"Open that address. Each decision is saved at once, in {read.decisions_file}. Ctrl+C stops.")
-            if not no_browser and sys.stdout.isatty():
-                typer.launch(url_of(listener))
-            run(app, listener)
+            with opened_in_browser(url) if sys.stdout.isatty() and not no_browser else nullcontext():
+                run(app, listener)
             if "model" in refitter.pending():
                 note("Finishing the model. Your decisions are saved already.")
     _tell_output(refitter)

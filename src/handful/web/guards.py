@@ -1,4 +1,4 @@
-"""What every request must pass before a route sees it: Host, Origin, token, size and queue length."""
+"""What every request must pass before a route sees it: Host, Origin, token or secret, size and queue length."""
 
 import asyncio
 import secrets
@@ -48,6 +48,8 @@ class Guard:
         exchange = _Exchange(headers, receive, send)
         try:
             self._check_sender(scope, headers)
+            if self._access.secret:
+                scope = _below_secret(scope, self._access.secret)
             _check_size(int(headers.get("content-length", 0)))
             if places > self._free_places:
                 raise HTTPException(503, "The queue is full: try again in a moment.", {"Retry-After": "1"})
@@ -74,6 +76,14 @@ class Guard:
             if scheme.lower() != "bearer" or not secrets.compare_digest(token.encode(), self._access.token.encode()):
                 advice = "The token is missing or wrong: send the header 'Authorization: Bearer TOKEN'."
                 raise HTTPException(401, advice, {"WWW-Authenticate": "Bearer"})
+
+
+def _below_secret(scope: Scope, secret: str) -> Scope:
+    """The request as the routes see it, which know nothing of the secret at the start of its path."""
+    given = scope["path"].removeprefix("/").partition("/")[0]
+    if not secrets.compare_digest(given.encode(), secret.encode()):
+        raise HTTPException(403, "This is not the address of this review: open the one that handful review printed.")
+    return {**scope, "root_path": f"/{secret}"}
 
 
 def _needs_token(path: str, headers: Headers) -> bool:

@@ -27,11 +27,13 @@ class Access:
         address: The IP address to listen on.
         names: What the Host header may say, besides the address at which a request arrives.
         token: What clients must send as a bearer token, if anything.
+        secret: What every path must begin with, if anything.
     """
 
     address: str = LOOPBACK
     names: frozenset[str] = LOOPBACK_NAMES
     token: str | None = None
+    secret: str | None = None
 
     @classmethod
     def at(cls, host: str, token: str | None = None, also_called: Iterable[str] = ()) -> "Access":
@@ -72,10 +74,11 @@ def listen(access: Access, port: int) -> socket.socket:
     return listener
 
 
-def url_of(listener: socket.socket) -> str:
+def url_of(listener: socket.socket, secret: str | None = None) -> str:
     address, port = listener.getsockname()[:2]
     address = {"0.0.0.0": LOOPBACK, "::": "::1"}.get(address, address)
-    return f"http://[{address}]:{port}/" if ":" in address else f"http://{address}:{port}/"
+    root = f"http://[{address}]:{port}/" if ":" in address else f"http://{address}:{port}/"
+    return f"{root}{secret}/" if secret else root
 
 
 def server_for(app: ASGIApp) -> uvicorn.Server:

@@ -41,8 +41,8 @@ class About:
     is_unpacked: bool = False
 
 
-def create_review(refitter: Refitter, inbox: Inbox, about: About) -> FastAPI:
-    app, feed = new_app(Access(), openapi_url=None), Feed(refitter, inbox)
+def create_review(refitter: Refitter, inbox: Inbox, about: About, secret: str) -> FastAPI:
+    app, feed = new_app(Access(secret=secret), openapi_url=None), Feed(refitter, inbox)
     routers = (_state(refitter, inbox, feed, about), _new_images(refitter, inbox, feed))
     for router in (*routers, _images(refitter), _exports(refitter, about)):
         app.include_router(router, prefix="/api")

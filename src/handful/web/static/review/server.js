@@ -57,11 +57,14 @@ export async function catchUp(version) {
 }
 
 export async function follow() {
+  let refusal; // as when another source's review has taken this port
   for (;;) {
     try {
       store.about ??= await ask("about");
       await askForState("state", undefined, AbortSignal.timeout(PATIENCE_MS));
-    } catch {
+      if (refusal && store.alert === refusal) update({ alert: null });
+    } catch (error) {
+      if (error instanceof Refusal) update({ connected: true, alert: (refusal = error.message) });
       await pause();
     }
   }
