@@ -18,7 +18,13 @@ DATA = Path(os.environ.get("HANDFUL_TEST_DATA", Path(__file__).parents[2] / "sha
 
 # With the base install, pytest runs the base tests: it leaves out those whose files import an extra.
 NEEDING = {
-    "torch": ["research", "release/test_stored_runs.py", "release/test_third_party.py", "release/test_surface.py"],
+    "torch": [
+        "research",
+        "tools",
+        "release/test_stored_runs.py",
+        "release/test_third_party.py",
+        "release/test_surface.py",
+    ],
     "fastapi": ["web", "test_docs.py"],
     "ray": ["jobs/test_ray.py"],
 }

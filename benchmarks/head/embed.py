@@ -10,7 +10,7 @@ import numpy as np
 import typer
 
 from handful.research.data.catalogue import CLASS_LISTS
-from handful.research.head.embedding import Job, classes_by_role, embed_classes, embed_files
+from tools.head_training.embedding import Job, classes_by_role, embed_classes, embed_files
 
 LABELLED = 30  # images that people gave each label
 QUERIES = 10  # other images of each class

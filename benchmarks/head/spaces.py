@@ -14,7 +14,7 @@ from benchmarks.head.tasks import Task, draw_task
 from benchmarks.output import interval, print_rows
 from handful.heads import Examples
 from handful.heads.calibrated import CalibratedHead
-from handful.research.head.sources import read_spaces
+from tools.head_training.sources import read_spaces
 
 PAIRS = {
     "DINOv2 CLS + mean patch": (("dinov2", 0), ("dinov2", 1)),

@@ -21,7 +21,7 @@ import numpy as np
 
 if TYPE_CHECKING:
     from handful.research.data import Split
-    from handful.research.training.batches import Objective
+    from handful.research.training.loop import Objective
 
 WAY, SHOT, QUERIES = 5, 5, 15
 PROFILED_EPISODES, PROFILED_OPERATORS = 20, 8
@@ -72,7 +72,7 @@ def our_objective(folder: Path, count: int) -> tuple["Objective", "Split"]:
     """Writes Handful's recipe, and returns what it trains and on which images."""
     from handful.research.data import open_dataset
     from handful.research.runs import build_method
-    from handful.research.training.batches import Objective
+    from handful.research.training.loop import Objective
     from handful.research.training.recipe_files import load_recipe
 
     (folder / "recipe.toml").write_text(RECIPE.format(episodes=count))
@@ -94,7 +94,7 @@ def profile(threads: int) -> list[dict[str, object]]:
 
     from handful.research.hardware import describe_hardware
     from handful.research.methods import Step
-    from handful.research.training.memory import keep_freed_memory
+    from handful.research.training.trainer import keep_freed_memory
 
     torch.set_num_threads(threads)
     keep_freed_memory()

@@ -20,7 +20,7 @@ from tfrecord import TFRecordWriter
 
 from handful.errors import InputError, ModelFileError
 from handful.research.data import DATASETS, Dataset, catalogue, open_dataset, prepare_dataset
-from handful.research.data.download import Download
+from handful.research.data.catalogue import Download
 from handful.research.data.pickles import load_arrays
 
 SPLITS = ("train", "val", "test")

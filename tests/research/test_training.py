@@ -96,7 +96,7 @@ def test_the_best_weights_are_kept(toy, trainer, tmp_path, monkeypatch):
         seen.append(method.encoder.blocks[0][0].weight.detach().clone())
         return {"accuracy": next(scores)}
 
-    monkeypatch.setattr("handful.research.training.validation.Validator.__call__", validate)
+    monkeypatch.setattr("handful.research.training.loop.Validator.__call__", validate)
     run = trainer(tmp_path).train(load_recipe("protonet", "smoke", TINY | {"stages.validate_every": 1}, data="toy"))
     assert [torch.equal(run.method.encoder.blocks[0][0].weight, each) for each in seen] == [False, True, False]
 

@@ -74,9 +74,8 @@ def bench(
     """Research: score trained methods on identical episodes, beside the published figures."""
     from handful.cli.bench_suites import run_suites, say_plans
     from handful.research.benchmark import planning
-    from handful.research.benchmark.report import Report
-    from handful.research.benchmark.run_folder import is_path
-    from handful.research.benchmark.running import Runner
+    from handful.research.benchmark.planning import is_path
+    from handful.research.benchmark.running import Report, Runner
     from handful.research.benchmark.suites import Condition, Suite, named_suites, varied
     from handful.research.method_files import method_name
     from handful.research.runs import default_runs

@@ -12,7 +12,7 @@ from handful.cli.output import check_targets, say, write_rows
 from handful.files import write_whole
 
 if TYPE_CHECKING:
-    from handful.research.benchmark.report import Report
+    from handful.research.benchmark.running import Report
 
 
 class Format(StrEnum):

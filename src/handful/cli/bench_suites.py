@@ -8,9 +8,8 @@ from handful.cli.output import note, say
 from handful.errors import InputError
 from handful.research.benchmark.duration import training_seconds
 from handful.research.benchmark.planning import Part
-from handful.research.benchmark.report import Report
 from handful.research.benchmark.results import means_over_seeds
-from handful.research.benchmark.running import Runner
+from handful.research.benchmark.running import Report, Runner
 
 Plans = Mapping[str, Sequence[Part]]
 

@@ -1,11 +1,8 @@
 """Embeds a split once. The result is cached under the encoder's weights, so methods that share them share it."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING
 
 import torch
 from safetensors import SafetensorError
@@ -15,9 +12,7 @@ from torch import Tensor, nn
 from handful.files import cache_folder, write_whole
 from handful.progress import Progress, silent
 from handful.research.data import Split
-
-if TYPE_CHECKING:
-    from handful.research.methods import Method
+from handful.research.methods import Method
 
 BATCH_SIZES = {"cpu": 32, "cuda": 256}  # on a CPU, larger batches spend their time on fresh memory
 LARGEST_CACHED = 2**30  # bytes

@@ -5,19 +5,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from handful.research.backbones.base import Backbone, ImageSettings
-from handful.research.backbones.winograd import KERNEL, WinogradConvolution
 
-WIDE = 256  # channels, from which Winograd's convolution is the faster
 DROP_RATE = 0.1
 DROP_RAMP = 40_000  # forward passes
 
 
 def _convolution(inputs: int, outputs: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:
-    convolution = (
-        WinogradConvolution(inputs, outputs)
-        if (kernel, stride) == (KERNEL, 1) and outputs >= WIDE
-        else nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
-    )
+    convolution = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, bias=False)
     nn.init.kaiming_normal_(convolution.weight, mode="fan_out")
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs))
 

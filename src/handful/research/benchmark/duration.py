@@ -6,7 +6,7 @@ from functools import cache
 import torch
 
 from handful.research.backbones import BACKBONES, ImageSettings
-from handful.research.benchmark.sources import is_named
+from handful.research.benchmark.measuring import is_named
 from handful.research.data import DATASETS, open_dataset
 from handful.research.data.preparing import split_limit, why_absent
 from handful.research.hardware import choose_device

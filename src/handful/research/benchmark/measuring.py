@@ -1,23 +1,113 @@
-"""Runs methods on a condition's episodes, embedding each image once."""
+"""Runs methods on a condition's episodes.
 
+Each data set is opened once and each image embedded once. Answers are kept in the cache, so nothing is scored twice.
+"""
+
+import hashlib
+import inspect
+import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
 import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
 
+from handful import __version__
 from handful.errors import InputError
+from handful.files import cache_folder, write_whole
 from handful.progress import Progress, silent
-from handful.research.benchmark.sources import Sources, require_home
-from handful.research.benchmark.stored import answers_file, method_digest, read_answers, write_answers
 from handful.research.benchmark.suites import Condition
+from handful.research.data import DATASETS, Dataset, Split, open_dataset, prepared_datasets
+from handful.research.data.preparing import split_limit
 from handful.research.episodes import Episodes, EpisodeSampler
 from handful.research.features import device_of, embed
 from handful.research.hardware import describe_hardware
+from handful.research.methods import Method
 from handful.research.runs import Run
 from handful.research.scoring import Answers, answer
+
+
+def is_named(data: str) -> bool:
+    """Whether a run's `data` can be opened again. Of a folder, a run records only the last name."""
+    whole = split_limit(data)[0]
+    return whole in DATASETS or any(whole == each.name for each in prepared_datasets())
+
+
+def require_home(condition: Condition, title: str, home: str) -> None:
+    if not (condition.data or is_named(home)):
+        raise InputError(f"{title} was trained on the folder {home}: name test images with --data.")
+
+
+class Sources:
+    """Plain folders are prepared at `size`."""
+
+    def __init__(self, size: int, progress: Progress, note: Callable[[str], None]) -> None:
+        self._dataset = cache(lambda data: open_dataset(data, size, progress, note))
+        self._split = cache(self._open_split)
+
+    def sampler(self, condition: Condition, seed: int) -> EpisodeSampler:
+        """For a condition that is `resolved`."""
+        unknown_data, unknown_classes = condition.unknown_source()
+        known = self._split(condition.data, condition.classes)
+        unknown = self._split(unknown_data, unknown_classes) if unknown_data else None
+        foreign = self._split(condition.foreign, "novel") if condition.foreign else None
+        return EpisodeSampler(condition.task, known, unknown=unknown, foreign=foreign, seed=seed)
+
+    def _open_split(self, data: str, classes: str) -> Split:
+        """Plain class folders have one split, which serves as their novel classes."""
+        dataset: Dataset = self._dataset(data)
+        only = next(iter(dataset.counts))
+        return dataset.split(only if classes == "novel" and len(dataset.counts) == 1 else classes)
+
+
+def method_digest(method: Method) -> str:
+    """Covers the release, the settings, the weights, and the source files of the method's and its parts' classes."""
+    described = __version__, type(method).__qualname__, method.settings, method.context, device_of(method).type
+    digest = hashlib.sha256(ascii(described).encode())
+    for tensor in method.state_dict().values():
+        digest.update(tensor.cpu().numpy().tobytes())
+    kinds = dict.fromkeys(kind for part in method.modules() for kind in type(part).__mro__)
+    for kind in kinds:
+        if kind not in Method.__mro__ and not kind.__module__.startswith("torch."):
+            with suppress(OSError, TypeError):  # a class from a notebook has no file
+                digest.update(Path(inspect.getfile(kind)).read_bytes())
+    return digest.hexdigest()
+
+
+def answers_file(digest: str, sampler: EpisodeSampler, episodes: Episodes) -> Path:
+    """Named after the method's digest and the very images that it is shown."""
+    key = hashlib.sha256(digest.encode())
+    for split in sampler.sources:
+        key.update(split.dataset.fingerprint.encode() + split.rows.tobytes())
+    for numbers in (episodes.support, episodes.queries, episodes.query_labels):
+        key.update(ascii(tuple(numbers.shape)).encode() + numbers.numpy().tobytes())
+    return cache_folder() / "answers" / f"{key.hexdigest()[:32]}.safetensors"
+
+
+def read_answers(file: Path, episodes: Episodes) -> tuple[Answers, str] | None:
+    """The answers and the hardware that gave them; nothing if the file is absent or damaged."""
+    with suppress(OSError, SafetensorError, KeyError, TypeError, ValueError), safe_open(file, "np") as stored:
+        arrays, described = {name: stored.get_tensor(name) for name in stored.keys()}, stored.metadata()  # noqa: SIM118
+        scores = {name: arrays[f"scores/{name}"] for name in json.loads(described["scores"])}
+        predicted = arrays["predicted"].astype(np.int64)
+        return Answers(episodes.query_labels.numpy(), predicted, scores, arrays.get("threshold")), described["hardware"]
+    return None
+
+
+def write_answers(file: Path, answers: Answers, hardware: str) -> None:
+    arrays = {"predicted": answers.predicted.astype(np.int32)}
+    arrays |= {f"scores/{name}": scores for name, scores in answers.scores.items()}
+    arrays |= {} if answers.threshold is None else {"threshold": answers.threshold}
+    described = {"scores": json.dumps(list(answers.scores)), "hardware": hardware}
+    with suppress(OSError):
+        write_whole(file, save({name: np.ascontiguousarray(array) for name, array in arrays.items()}, described))
+
 
 CALIBRATION_EPISODES = 200
 CALIBRATION_IMAGES_PER_CLASS = 100

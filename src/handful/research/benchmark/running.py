@@ -1,4 +1,4 @@
-"""Carries out a part of a suite: trains what is missing, then scores what is not yet scored."""
+"""Carries out a suite: trains what is missing, scores what is not yet scored, and gathers the rows and charts."""
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -10,7 +10,9 @@ from typing import Any
 from handful.progress import Progress, silent
 from handful.research.benchmark.measuring import Benchmark, Measurement
 from handful.research.benchmark.planning import Part
+from handful.research.benchmark.results import Row, difference_rows, result_rows
 from handful.research.benchmark.suites import Condition, Suite
+from handful.research.benchmark.tables import render
 from handful.research.hardware import choose_device
 from handful.research.runs import Run, load_run
 from handful.research.training.recipe import Recipe
@@ -68,7 +70,7 @@ class Runner:
         return scored
 
     def _train(self, runs: Path, recipe: Recipe) -> None:
-        from handful.research.training.trainer import Trainer, start_fabric
+        from handful.research.training.trainer import Trainer, start_fabric  # Lightning is slow to load
 
         self.note(f"Training {recipe.method} in {runs}.")
         export = "/" not in recipe.method and recipe.name != "smoke"  # slow, and of no use for these
@@ -84,3 +86,31 @@ class Runner:
                 f"The recipe of {today.method} has changed since it was trained, and the old run is scored: "
                 "train it again with --restart."
             )
+
+
+@dataclass
+class Report:
+    """`against` has names of runs, or `/score`, from which every method gets paired differences."""
+
+    suite: Suite
+    against: Sequence[str] = ()
+    plots: Path | None = None
+    rows: list[Row] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    charts: int = 0
+
+    def add(self, names: Sequence[str], scored: Sequence[Scored], subfolder: str = "") -> None:
+        """The measurements of the runs of these names, on one data set and backbone. Charts go in `subfolder`."""
+        measurements = [each for _, found in scored for each in found]
+        titles = {name: run.title for name, run in zip(names, scored[0][0].runs, strict=True)}
+        paired = [titles.get(name, name) for name in dict.fromkeys(self.against)]
+        rows = result_rows(measurements) + difference_rows(measurements, paired)
+        self.rows += [row for row in rows if not self.suite.metrics or row["metric"] in self.suite.metrics]
+        self.notes += [note for benchmark, found in scored for note in benchmark.notes(found)]
+        if self.plots:
+            from handful.research.benchmark.plots import write_plots  # Matplotlib is slow to load
+
+            self.charts += len(write_plots(scored[0][0], measurements, self.plots / subfolder))
+
+    def text(self, style: str) -> str:
+        return render(self.rows, style, list(dict.fromkeys(self.notes)), ranked=self.suite.ranked)

@@ -14,8 +14,7 @@ from handful.files import cache_folder
 from handful.images import decode
 from handful.progress import Progress, silent
 from handful.research.data.catalogue import DATASETS, DEFAULT_SIZE, PARTS, DatasetSpec
-from handful.research.data.file_layouts import Item
-from handful.research.data.layouts import read_layout
+from handful.research.data.layouts import Item, read_layout
 from handful.research.data.prepared import Counts, Dataset, Staging
 from handful.sources.walking import walk
 

@@ -14,7 +14,7 @@ from torch.func import functional_call
 from torch.nn import functional
 
 from handful.errors import InputError
-from handful.research.backbones.parts import Back, Front
+from handful.research.backbones.base import Back, Front
 from handful.research.methods.base import Context, Method, Prediction, Variant
 from handful.research.settings import Settings
 

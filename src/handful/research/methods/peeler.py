@@ -11,7 +11,7 @@ from pydantic import NonNegativeFloat
 from torch import Tensor, nn
 from torch.nn import functional
 
-from handful.research.backbones.parts import Back, Front
+from handful.research.backbones.base import Back, Front
 from handful.research.backbones.resnet import basic_block
 from handful.research.episodes import OUTSIDE, Episodes
 from handful.research.features import evaluating

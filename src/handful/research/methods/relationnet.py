@@ -11,8 +11,8 @@ from pydantic import NonNegativeInt
 from torch import Tensor, nn
 from torch.nn import functional
 
+from handful.research.backbones.base import Front
 from handful.research.backbones.conv4 import HalvingPool
-from handful.research.backbones.parts import Front
 from handful.research.episodes import OUTSIDE, Episodes
 from handful.research.features import evaluating
 from handful.research.methods.base import Context, Losses, Method, Prediction, Step, query_loss

@@ -1,4 +1,8 @@
-"""The training loop, on Lightning Fabric."""
+"""The training loop, on Lightning Fabric, with its batches and its validation.
+
+Each batch follows from the seed and its number, whichever process draws it and whenever. Validation uses fixed
+episodes of the validation classes.
+"""
 
 import csv
 import io
@@ -7,19 +11,111 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from lightning_fabric import Fabric
+from torch import Tensor, nn
 
 from handful.errors import InputError
 from handful.files import write_whole
 from handful.progress import Progress
-from handful.research.data import Dataset
-from handful.research.methods import Method, Step
-from handful.research.training.batches import Objective
+from handful.research.backbones.base import as_images
+from handful.research.data import Dataset, Split
+from handful.research.episodes import Episodes, EpisodeSampler
+from handful.research.features import embed
+from handful.research.methods import Losses, Method, Step
+from handful.research.scoring import answer
 from handful.research.training.optimisation import build_optimizer, frozen_modules, rate_factor
-from handful.research.training.recipe import Recipe
+from handful.research.training.recipe import Recipe, Stage
 from handful.research.training.state import TrainingState, snapshot
-from handful.research.training.validation import Validator
+
+
+class Objective(nn.Module):
+    """Draws a batch and returns its losses. It is one `forward`, as distributed training requires."""
+
+    def __init__(self, method: Method, recipe: Recipe, position: int, base: Split) -> None:
+        super().__init__()
+        self.method = method
+        self.stage: Stage = recipe.stages[position]
+        self._size = recipe.images.size
+        self._base = base.limited(self.stage.images_per_class)
+        self._seed = _mixed(recipe.seed, position)
+        self._features: Tensor | None = None
+        self._epoch, self._order = -1, np.empty(0, np.int64)
+        self._batches_per_epoch = len(self._base) // self.stage.batch_size
+        if self.stage.sampling == "episodes":
+            tasks = recipe.tasks(**self.stage.model_dump(include={"way", "shot", "queries", "unknown_way"}))
+            self.sampler = EpisodeSampler(tasks, self._base, seed=self._seed)
+        elif not self._batches_per_epoch:
+            raise InputError(f"A batch_size of {self.stage.batch_size} exceeds the {len(self._base)} training images.")
+        epoch_steps = max(1, self._batches_per_epoch // self.stage.batches_per_step)
+        self.steps = self.stage.steps or (self.stage.epochs or 0) * epoch_steps
+
+    def forward(self, step: Step, part: int, device: torch.device) -> Losses:
+        """The losses of one of the step's `batches_per_step` batches."""
+        number = step.number * self.stage.batches_per_step + part
+        if self.stage.cached and self._features is None:
+            self._features = embed(self.method, self._base).to(device)
+        torch.manual_seed(_mixed(self._seed, number))  # for the augmentation and for dropout
+
+        def views(numbers: Tensor) -> Tensor:
+            size = self.stage.small_size if step.progress < self.stage.small_share else self._size
+            pixels = torch.from_numpy(self._base.pixels(numbers.cpu().numpy())).to(device)
+            return self.stage.augmentation(as_images(pixels), min(size, self._size))
+
+        if self.stage.sampling == "images":
+            numbers = self._image_numbers(number)
+            labels = torch.from_numpy(self._base.labels[numbers]).to(device)
+            return self.method.image_loss(views(torch.from_numpy(numbers)), labels, step)
+        first = number * self.stage.batch_size
+        episodes = self.sampler.sample(range(first, first + self.stage.batch_size)).to(device)
+        if self._features is not None:
+            return self.method.episode_loss(episodes.map(self._features.__getitem__), step)
+        features = episodes.map(lambda numbers: self.method.training_features(views(numbers)))
+        return self.method.episode_loss(features, step)
+
+    def _image_numbers(self, number: int) -> np.ndarray:
+        size = self.stage.batch_size
+        if self.stage.batch_classes:
+            random = np.random.default_rng([self._seed, number])
+            classes = random.permutation(len(self._base.classes))[: self.stage.batch_classes]
+            shuffled = (self._base.starts[label] + random.permutation(self._base.counts[label]) for label in classes)
+            return np.concatenate([numbers[: -(-size // len(classes))] for numbers in shuffled])
+        epoch, batch = divmod(number, self._batches_per_epoch)
+        if epoch != self._epoch:
+            self._epoch, self._order = epoch, np.random.default_rng([self._seed, epoch]).permutation(len(self._base))
+        return self._order[batch * size : (batch + 1) * size]
+
+
+def _mixed(*numbers: int) -> int:
+    return int(np.random.SeedSequence(numbers).generate_state(1)[0])
+
+
+SEED = 1
+
+
+class Validator:
+    """Gives no scores for a data set without validation classes; the last weights are then kept."""
+
+    def __init__(self, recipe: Recipe, dataset: Dataset) -> None:
+        self._episodes: Episodes | None = None
+        if "val" not in dataset.counts:
+            return
+        self._split = dataset.split("val").limited(recipe.validation.images_per_class)
+        unknown_way = recipe.task.way if recipe.validation.metric == "auroc" else 0
+        sampler = EpisodeSampler(recipe.tasks(unknown_way=unknown_way), self._split, seed=SEED)
+        self._episodes = sampler.sample(range(recipe.validation.episodes))
+
+    def __call__(self, method: Method, *, frozen: bool) -> dict[str, float]:
+        """Accuracy, and AUROC if the recipe selects by it, in percent."""
+        if self._episodes is None:
+            return {}
+        answers = answer(method, self._episodes, embed(method, self._split, cache=frozen))
+        scores = {"accuracy": answers.accuracy()}
+        if answers.unknown.any():
+            scores["auroc"] = answers.auroc()
+        return {name: 100 * float(values.mean()) for name, values in scores.items()}
+
 
 STATE_FILE = "resume.safetensors"
 CURVES_FILE = "curves.csv"

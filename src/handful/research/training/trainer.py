@@ -1,6 +1,8 @@
 """Trains a recipe into a run folder, after the runs that it starts from."""
 
+import ctypes
 import importlib.util
+import platform
 import shutil
 import sys
 from collections.abc import Callable, Iterator
@@ -25,10 +27,24 @@ from handful.research.hardware import choose_device, default_precision, describe
 from handful.research.methods import Method
 from handful.research.runs import RECORD_FILE, WEIGHTS_FILE, Run, build_method, folder_name, load_run
 from handful.research.training.loop import CURVES_FILE, STATE_FILE, Loop
-from handful.research.training.memory import keep_freed_memory
 from handful.research.training.recipe import Recipe
 from handful.research.training.recipe_files import load_recipe
 from handful.research.training.state import TrainingState
+
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+
+
+def keep_freed_memory() -> None:
+    """For the whole process: reuse blocks of any size, and hold up to 2 GiB of free ones. Only with glibc.
+
+    By default glibc hands large freed blocks back to the system, and every step then pays for their pages again: a
+    quarter of the time of a Conv-4 episode on a CPU.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        library = ctypes.CDLL(None)
+        library.mallopt(M_MMAP_MAX, 0)
+        library.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+
 
 ENCODER_FILE, HEAD_FOLDER = "encoder.onnx", "head"
 

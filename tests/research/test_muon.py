@@ -1,4 +1,4 @@
-"""Winograd's convolution and Muon, each against its definition."""
+"""The Muon optimiser, against its definition."""
 
 import pytest
 import torch
@@ -6,18 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from handful.research.backbones.winograd import LARGEST_SIDE, WinogradConvolution
-from handful.research.training.muon import Muon, orthogonalised
-
-
-@pytest.mark.parametrize("side", range(1, LARGEST_SIDE + 2))
-def test_winograd_gives_the_plain_convolutions_outputs_and_gradients(side):
-    torch.manual_seed(side)
-    layer, maps = WinogradConvolution(5, 7).double(), torch.randn(3, 5, side, side).double().requires_grad_()
-    ours, plain = layer(maps), nn.functional.conv2d(maps, layer.weight, padding=1)
-    torch.testing.assert_close(ours, plain)
-    gradients = (torch.autograd.grad(each.sin().sum(), [maps, layer.weight]) for each in (ours, plain))
-    torch.testing.assert_close(*gradients)
+from handful.research.training.optimisation import Muon, orthogonalised
 
 
 @given(st.integers(1, 9), st.integers(1, 9), st.integers(0, 99))

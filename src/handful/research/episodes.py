@@ -1,14 +1,107 @@
-"""Draws episodes. Episode i depends on the seed, i and the task alone."""
+"""Few-shot episodes: their shape and noise, batches of them, and the sampler that draws them.
 
-from collections.abc import Iterable, Sequence
+Episode i depends on the seed, i and the task alone, so every method is shown the same episodes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, Self
 
 import numpy as np
 import torch
+from pydantic import Field, model_validator
+from torch import Tensor
 
 from handful.errors import InputError
 from handful.research.data.prepared import Split
-from handful.research.episodes.batch import OUTSIDE, Episodes
-from handful.research.episodes.task import Task
+from handful.research.settings import Settings
+
+Noise = Literal["none", "in_task", "paired", "symmetric", "out_of_task", "out_of_domain"]
+IN_TASK = ("in_task", "paired", "symmetric")
+
+
+class Task(Settings):
+    """What to draw.
+
+    Attributes:
+        queries: Queries of each class, known or unknown.
+        unknown_way: Further classes that have queries and no supports.
+        noise: What fills a noisy slot. `in_task` is IDEAL's ring, in which each class receives the images taken out
+            of the next. `paired` and `symmetric` (Liang et al., 2022) take fresh images of one fixed other class, or
+            of any others. `out_of_task` draws from the split's other classes, `out_of_domain` from another data set.
+        rate: Exactly round(rate × shot) supports of every class are noisy.
+    """
+
+    way: int = Field(default=5, ge=1)
+    shot: int = Field(default=5, ge=1)
+    queries: int = Field(default=15, ge=1)
+    unknown_way: int = Field(default=0, ge=0)
+    noise: Noise = "none"
+    rate: float = Field(default=0.0, ge=0, le=1)
+
+    @property
+    def noisy_shots(self) -> int:
+        return round(self.rate * self.shot)
+
+    @model_validator(mode="after")
+    def _noise_is_possible(self) -> Self:
+        noisy = self.noisy_shots
+        if self.noise == "none" and self.rate:
+            raise ValueError("a rate needs a kind of noise")
+        if noisy and self.noise in IN_TASK and self.way < 2:
+            raise ValueError(f"{self.noise} noise needs two classes")
+        if noisy and self.noise == "symmetric" and (self.shot - noisy - 1) * (self.way - 1) < noisy:
+            raise ValueError("symmetric noise must leave the clean supports more numerous than any wrong class's")
+        return self
+
+
+OUTSIDE = -1
+"""The label of an image that belongs to none of its episode's classes."""
+
+
+@dataclass(frozen=True)
+class Episodes:
+    """Episodes of one shape. A support's given label is its position on the `way` axis.
+
+    Attributes:
+        support: (episodes, way, shot, ...).
+        queries: (episodes, queries, ...), class after class with the unknown ones last.
+        query_labels: (episodes, queries) from 0 to way − 1, or `OUTSIDE`.
+        support_truth: (episodes, way, shot) the class that a support really shows, or `OUTSIDE`.
+        query_classes: (episodes, queries) each query's class in the split that it came from.
+    """
+
+    support: Tensor
+    queries: Tensor
+    query_labels: Tensor
+    support_truth: Tensor
+    query_classes: Tensor
+
+    def __len__(self) -> int:
+        return len(self.support)
+
+    def __getitem__(self, chosen: slice) -> Episodes:
+        return Episodes(*(tensor[chosen] for tensor in vars(self).values()))
+
+    @property
+    def noisy(self) -> Tensor:
+        """(episodes, way, shot) True where the given label is wrong."""
+        return self.support_truth != torch.arange(self.support.shape[1], device=self.support_truth.device)[:, None]
+
+    def to(self, device: torch.device) -> Episodes:
+        return Episodes(*(tensor.to(device) for tensor in vars(self).values()))
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> Episodes:
+        """Pass all supports and queries through `function` as one flat batch."""
+        support, queries = self.support.flatten(0, 2), self.queries.flatten(0, 1)
+        support, queries = function(torch.cat([support, queries])).split([len(support), len(queries)])
+        return replace(
+            self,
+            support=support.unflatten(0, self.support.shape[:3]),
+            queries=queries.unflatten(0, self.queries.shape[:2]),
+        )
 
 
 class EpisodeSampler:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from handful.heads.spaces import unit
-from handful.research.head.sources import Source
+from tools.head_training.sources import Source
 
 KNOWN_QUERIES = 18
 UNKNOWN_QUERIES = 14

@@ -12,8 +12,8 @@ from handful.heads.calibrated.query_features import query_features
 from handful.heads.calibrated.scorer import score_logits
 from handful.heads.calibrated.summary import project, subspace, summarise, with_all_shots
 from handful.heads.examples import shares_of
-from handful.research.head.sources import Source
-from handful.research.head.tasks import KNOWN_QUERIES, UNKNOWN_QUERIES, Task, draw_shots_of, draw_sizes, draw_task
+from tools.head_training.sources import Source
+from tools.head_training.tasks import KNOWN_QUERIES, UNKNOWN_QUERIES, Task, draw_shots_of, draw_sizes, draw_task
 
 ROUND_WEIGHTS = (0.1, 0.1, 0.2, 1.0)
 BLOCK_WEIGHTS = (0.1, 0.1, 1.0)

@@ -11,11 +11,11 @@ from safetensors.torch import load_file, save
 
 from handful.errors import HandfulError
 from handful.files import write_whole
-from handful.research.head.ablation import ablate
-from handful.research.head.embedding import embed_sets, jobs_with
-from handful.research.head.sources import read_sources
-from handful.research.head.space_weights import train_space_weights
-from handful.research.head.training import train_networks
+from tools.head_training.ablation import ablate
+from tools.head_training.embedding import embed_sets, jobs_with
+from tools.head_training.sources import read_sources
+from tools.head_training.space_weights import train_space_weights
+from tools.head_training.training import train_networks
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, help=__doc__)
 Work = Annotated[Path, typer.Argument(help="The folder for embeddings, checkpoints, logs and the weights.")]

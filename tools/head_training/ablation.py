@@ -12,10 +12,10 @@ from handful.heads.calibrated.layers import Layers, total
 from handful.heads.calibrated.query_features import query_features
 from handful.heads.calibrated.scorer import score_logits
 from handful.heads.calibrated.summary import summarise
-from handful.research.head.losses import Batch, audit_loss, draw_batch, scorer_loss
-from handful.research.head.sources import Source
-from handful.research.head.tasks import KNOWN_QUERIES
-from handful.research.head.training import BATCHES, optimise
+from tools.head_training.losses import Batch, audit_loss, draw_batch, scorer_loss
+from tools.head_training.sources import Source
+from tools.head_training.tasks import KNOWN_QUERIES
+from tools.head_training.training import BATCHES, optimise
 
 VARIANTS = {
     "as shipped": ("replacement",),

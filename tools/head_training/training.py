@@ -1,18 +1,45 @@
 """Trains the audit and the scorer together. A run that is stopped goes on from its checkpoint."""
 
 import time
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import torch
 from safetensors.torch import load_file, save
+from torch.nn import functional
 
 from handful.files import write_whole
-from handful.research.head.losses import audit_loss, draw_batch, scorer_loss, scorer_outputs
-from handful.research.head.optimiser import Soap
-from handful.research.head.sources import Source
-from handful.research.head.trainable import TrainableLayers
+from handful.heads.calibrated.layers import LIMIT, Layers
+from tools.head_training.losses import audit_loss, draw_batch, scorer_loss, scorer_outputs
+from tools.head_training.optimiser import Soap
+from tools.head_training.sources import Source
+
+
+class TrainableLayers(Layers):
+    """Creates each weight when the network first uses it, so that no second list of shapes exists."""
+
+    weights: dict[str, torch.Tensor]
+
+    def __init__(self, weights: dict[str, torch.Tensor], seed: int = 0) -> None:
+        super().__init__({name: weight.requires_grad_() for name, weight in weights.items()})
+        self.seed = seed
+
+    def linear(self, name: str, inputs: torch.Tensor, width: int, gain: float = 1.0) -> torch.Tensor:
+        if f"{name}.weight" not in self.weights:
+            generator = torch.Generator().manual_seed(zlib.crc32(name.encode()) + self.seed)
+            weight = torch.randn(inputs.shape[-1], width, generator=generator) * 0.7 * gain / inputs.shape[-1] ** 0.5
+            self.weights[f"{name}.weight"] = weight.requires_grad_()
+            self.weights[f"{name}.bias"] = torch.zeros(width, requires_grad=True)
+        return functional.linear(inputs, self.weights[f"{name}.weight"].T, self.weights[f"{name}.bias"])
+
+    def rectify(self, values: torch.Tensor) -> torch.Tensor:
+        return values.relu()
+
+    def bound(self, values: torch.Tensor) -> torch.Tensor:
+        return functional.hardtanh(values, -LIMIT, LIMIT)
+
 
 PEAK_RATE = 2.5e-3
 WARM_UP = 60

@@ -10,11 +10,10 @@ from torch.nn import functional
 from handful.heads.calibrated.fusion import space_features, space_weights
 from handful.heads.calibrated.layers import Layers
 from handful.heads.spaces import split, unit
-from handful.research.head.losses import Batch, label_tensors, scorer_loss, scorer_outputs, softened_truth
-from handful.research.head.sources import SET_SHARES, Source, read_spaces, side_by_side
-from handful.research.head.tasks import Task, draw_sizes, draw_task
-from handful.research.head.trainable import TrainableLayers
-from handful.research.head.training import optimise
+from tools.head_training.losses import Batch, label_tensors, scorer_loss, scorer_outputs, softened_truth
+from tools.head_training.sources import SET_SHARES, Source, read_spaces, side_by_side
+from tools.head_training.tasks import Task, draw_sizes, draw_task
+from tools.head_training.training import TrainableLayers, optimise
 
 TASKS = 8  # in a batch
 MOST_EXAMPLES = 80

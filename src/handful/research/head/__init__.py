@@ -1,1 +1,0 @@
-"""Trains the network of the `calibrated` head: `python -m handful.research.head --help`."""

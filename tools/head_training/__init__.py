@@ -1,0 +1,1 @@
+"""Trains the network of the `calibrated` head: `python -m tools.head_training --help`."""
