@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Measures the tables of docs/results.md into benchmarks/papers/results/. Run it from the repository's root:
+# Measures the tables of docs/research-tables.md into benchmarks/papers/results/. Run it from the repository's root:
 #
 #   MINI=mini_imagenet_test/ BIRDS=cub20/ benchmarks/papers/results.sh [STUDY...]
 #
@@ -140,7 +140,7 @@ mini_open_set() {
 mini_seeds() {
   train_once "$MINI_RUNS" protonet-cosine --recipe laptop-84
   for seed in 1 2; do
-    copy_runs "$MINI_RUNS/seed=$seed" "$MINI_RUNS/protonet-cosine" "checkpoints/mini_imagenet/seed=$seed"/*
+    copy_runs "$MINI_RUNS/seed=$seed" "$MINI_RUNS/protonet-cosine"
   done
   mini noise_seeds ideal-1-4 "${IDEALS[@]}" --against protonet-cosine "${CIFAR_NOISE[@]}" --training-seeds 3
   mini open_set_seeds snatcher-2 "${SNATCHERS[@]}" "${OWN_SCORES[@]}" --training-seeds 3
@@ -165,27 +165,29 @@ resnet() {
     feat calibrated
 }
 
-# Copies the larger studies' runs to checkpoints/. Of one with a file over 25 MB, only the recipe, log and hash are kept.
+# Copies the larger studies' runs to checkpoints/, without their ONNX files, which repeat the weights.
 keep() {
   keep_runs "$MINI_RUNS" mini_imagenet
   keep_runs "$RESNET_RUNS" resnet12
 }
 
+# A run's weights are kept unless it is an extra seed, an ablation, untrained (it then has no curves), or over 25 MB.
 keep_runs() { # FOLDER NAME
   for record in "$1"/{,seed=*/}*/run.json; do
     [[ -f $record ]] || continue
     local run=${record%/*} kept
     local name=${run#"$1"/}
     [[ $name != */* ]] || ! cmp -s "$record" "$1/${name#*/}/run.json" || continue # shared by the seeds
-    if [[ $(find "$run" -size +25000000c) ]]; then
-      kept=checkpoints/too_large/$2/$name
+    if [[ $name == *[./]* || ! -f $run/curves.csv || $(find "$run" -size +25000000c) ]]; then
+      kept=checkpoints/records/$2/$name
       mkdir -p "$kept"
-      find "$run" -name run.json -exec cp {} "$kept" \; -o -name curves.csv -exec cp {} "$kept" \;
       (cd "$run" && sha256sum weights.safetensors) >"$kept/weights.sha256"
     else
-      mkdir -p "checkpoints/$2/$name"
-      cp -r "$run/." "checkpoints/$2/$name"
+      kept=checkpoints/$2/$name
+      mkdir -p "$kept"
+      cp "$run/weights.safetensors" "$kept"
     fi
+    find "$run" -name run.json -exec cp {} "$kept" \; -o -name curves.csv -exec cp {} "$kept" \;
   done
 }
 

@@ -1,7 +1,9 @@
-"""Rewrites the tables of docs/results.md and checkpoints/README.md from the committed results and checkpoints.
+"""Writes the tables and figures of the results pages and of checkpoints/README.md from the committed results.
+
+    python -m benchmarks.papers.tables
 
 A table stands between `<!-- table SOURCE [METRIC[+METRIC] [KEY=VALUE...]] -->` and `<!-- end -->`. SOURCE is a file in
-benchmarks/papers/results, or `checkpoints`. Without a metric the file is shown as it is; several stand side by side.
+`results/`, or one of `SUMMARIES`. Without a metric the file is shown as it is; several metrics stand side by side.
 The keys are:
 
     only=PATTERN     the methods whose whole name matches; by default all, without their secondary scores
@@ -16,17 +18,24 @@ import json
 import re
 import shlex
 from pathlib import Path
+from statistics import mean
+
+import matplotlib
+from matplotlib.figure import Figure
 
 from handful.research.benchmark import read_results
+from handful.research.benchmark.plots import accuracy_against_noise
 from handful.research.benchmark.results import PAIRED_WITH, Row, published_figure, published_rows
 from handful.research.benchmark.tables import METRICS, Lookup, Table, markdown_text, tables
 
 ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "docs" / "results.md", ROOT / "checkpoints" / "README.md"]
+PAGES = [ROOT / "docs" / "results.md", ROOT / "docs" / "research-tables.md", ROOT / "checkpoints" / "README.md"]
 RESULTS = ROOT / "benchmarks" / "papers" / "results"
 USUAL = re.compile(r", (with 95% intervals|novel classes|5-way|clean|laptop(-84|-resnet)? recipe|600 episodes)")
 """What the page says once of all its tables."""
 OWN_SCORES = r"(?!.*/(probability|distance|nearest-cosine|calibrated)$).*"
+LEVEL = 0.5  # points; the summaries call two figures level if they differ by less
+BACKBONES = {"C64E": "Conv-4"}
 
 
 def checkpoints_table() -> str:
@@ -40,6 +49,91 @@ def checkpoints_table() -> str:
         name, minutes = file.parent.relative_to(folder).as_posix(), f"{record['cpu_seconds'] / 60:.1f}"
         lines.append("| " + " | ".join(map(markdown_text, (name, start, minutes, record["recipe"]["note"]))) + " |")
     return "\n".join(lines)
+
+
+def against(rival: str, lead: float) -> str:
+    if abs(lead) < LEVEL:
+        return f"level with {rival}"
+    return f"{abs(lead):.1f} {'above' if lead > 0 else 'below'} {rival}"
+
+
+def rows_of(study: str, method: str, metric: str) -> list[Row]:
+    return [row for row in read_results(RESULTS / f"{study}.csv") if (row["method"], row["metric"]) == (method, metric)]
+
+
+def mean_value(rows: list[Row]) -> float:
+    return mean(row["value"] for row in rows)
+
+
+def summary(header: list[str], lines: list[list[str]]) -> str:
+    """A table whose first and last columns are words."""
+    rule = "|---|" + "--:|" * (len(header) - 2) + "---|"
+    return "\n".join([f"| {' | '.join(header)} |", rule, *(f"| {' | '.join(line)} |" for line in lines)])
+
+
+def setting_of(row: Row) -> str:
+    return f"{row['dataset']}, {BACKBONES.get(row['backbone'], row['backbone'])}"
+
+
+def ideal_summary() -> str:
+    """IDEAL-B's mean accuracy over the paper's noise settings, beside plain centroids on the same backbones."""
+    lines = []
+    for study in ("mini_imagenet_noise", "cifar_fs_noise", "fc100_noise", "cifar_fs_resnet_noise"):
+        rows = rows_of(study, "IDEAL-B", "accuracy")
+        ours, control = mean_value(rows), mean_value(rows_of(study, "IDEAL-B/uniform-weights", "accuracy"))
+        published = mean_value([published_figure(row) for row in rows])
+        verdict = f"{against('the paper', ours - published)}; {against('the control', ours - control)}"
+        figures = (f"{figure:.1f}" for figure in (published, ours, control))
+        lines.append([setting_of(rows[0]), *figures, verdict[0].upper() + verdict[1:]])
+    return summary(["Data and backbone", "Published", "Ours", "Control", "Verdict"], lines)
+
+
+def snatcher_summary() -> str:
+    """Each SnaTCHer's AUROC on miniImageNet, beside two plain scores of the same network."""
+    lines = []
+    for method in ("SnaTCHer-F", "SnaTCHer-T", "SnaTCHer-L"):
+        scores = [
+            rows_of("mini_imagenet_open_set", method + name, "auroc")
+            for name in ("", "/probability", "/nearest-cosine")
+        ]
+        for ours, probability, cosine in zip(*scores, strict=True):
+            published = counterparts("SnaTCHer:2")(ours)
+            verdict = "; ".join(
+                against(name, ours["value"] - rival["value"])
+                for name, rival in (("the probability", probability), ("the cosine", cosine))
+            )
+            figures = (f"{row['value']:.1f}" for row in (published, ours, probability, cosine))
+            lines.append([f"{method}, {ours['shot']}-shot", *figures, verdict])
+    return summary(["Method", "Published (ResNet-12)", "Ours (Conv-4)", "Probability", "Cosine", "Verdict"], lines)
+
+
+SUMMARIES = {"checkpoints": checkpoints_table, "ideal": ideal_summary, "snatcher": snatcher_summary}
+
+
+def noise_figure() -> Figure:
+    methods = ("IDEAL-B", "IDEAL-B/uniform-weights", "ProtoNet")
+    return accuracy_against_noise([row for name in methods for row in rows_of("mini_imagenet_noise", name, "accuracy")])
+
+
+def joint_figure() -> Figure:
+    """Accuracy against AUROC. Each line follows one method as more of its supports get a wrong label."""
+    figure = Figure((7.5, 4.5), layout="constrained")
+    panel = figure.subplots()
+    for method in ("Calibrated", "IDEAL-B", "SnaTCHer-T", "TraNFS", "ProtoNet/pretrained"):
+        accuracy, auroc = (
+            [row for row in rows_of("cifar_fs_open_world", method, metric) if row["noise"] in ("none", "in_task")]
+            for metric in ("accuracy", "auroc")
+        )
+        points = [(across["value"], up["value"]) for across, up in zip(accuracy, auroc, strict=True)]
+        panel.plot(*zip(*points, strict=True), "o-", label=method)
+        if method in ("Calibrated", "TraNFS"):  # the lines are alike, and labels on all would overlap
+            for row, point in zip(accuracy, points, strict=True):
+                panel.annotate(f"{row['rate']:.0%}", point, xytext=(0, 8), textcoords="offset points", ha="center")
+    panel.set(xlabel="accuracy on known classes (%)", ylabel="AUROC of unknown queries (%)")
+    panel.set_title("CIFAR-FS, Conv-4, 5-shot, by share of wrong labels")
+    panel.margins(y=0.1)
+    figure.legend(loc="outside right upper", frameon=False)
+    return figure
 
 
 def chosen(rows: list[Row], only: str, less: str | None) -> list[Row]:
@@ -77,8 +171,8 @@ def counterparts(paper: str) -> Lookup:
 
 
 def table(source: str, metrics: str = "", *options: str) -> str:
-    if source == "checkpoints":
-        return checkpoints_table()
+    if source in SUMMARIES:
+        return SUMMARIES[source]()
     if not metrics:
         cells = list(csv.reader((RESULTS / source).read_text(encoding="utf-8").splitlines()))
         return Table("", [[name.replace("_", " ") for name in cells[0]], *cells[1:]]).markdown().strip()
@@ -108,3 +202,6 @@ def regenerated(page: str) -> str:
 if __name__ == "__main__":
     for page in PAGES:
         page.write_text(regenerated(page.read_text(encoding="utf-8")), encoding="utf-8")
+    with matplotlib.rc_context({"axes.spines.top": False, "axes.spines.right": False}):
+        noise_figure().savefig(RESULTS / "figures" / "accuracy-against-noise.png", dpi=90)
+        joint_figure().savefig(RESULTS / "figures" / "joint-task.png", dpi=100)

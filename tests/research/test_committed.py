@@ -18,7 +18,7 @@ RESULTS = paper_tables.ROOT / "benchmarks" / "papers" / "results"
 
 def test_the_checkpoints_are_small_and_come_from_the_laptop_recipes(checkpoints):
     sizes = [file.stat().st_size for file in checkpoints.rglob("*") if file.is_file()]
-    assert sum(sizes) < 75e6 and max(sizes) < 25e6
+    assert sum(sizes) < 40e6 and max(sizes) < 25e6
     runs = {file.parent.name: load_run(file.parent) for file in checkpoints.glob("*/run.json")}
     assert {name.partition("/")[0] for suite in ("noise", "open-set") for name in SUITES.get(suite).methods} <= set(
         runs
@@ -29,12 +29,17 @@ def test_the_checkpoints_are_small_and_come_from_the_laptop_recipes(checkpoints)
 
 
 def test_the_larger_runs_come_from_todays_recipes_and_have_their_weights_or_a_hash(checkpoints):
-    records = [file for name in ("mini_imagenet", "too_large") for file in (checkpoints / name).rglob("run.json")]
+    records = [file for name in ("mini_imagenet", "records") for file in (checkpoints / name).rglob("run.json")]
     assert {"ideal-b", "snatcher-f", "snatcher-t", "snatcher-l"} <= {file.parent.name for file in records}
     for folder in (file.parent for file in records):
         recipe = stored_recipe(folder)
         assert recipe.model_copy(update={"seed": 0}) == load_recipe(recipe.method, recipe.name)
-        assert (folder / ("weights.sha256" if "too_large" in folder.parts else "weights.safetensors")).is_file()
+        assert (folder / ("weights.sha256" if "records" in folder.parts else "weights.safetensors")).is_file()
+
+
+def test_the_runs_behind_the_headline_rows_keep_their_weights(checkpoints):
+    for name in ("ideal-b", "ideal-t", "snatcher-t", "snatcher-l", "protonet", "protonet-cosine", "supervised"):
+        assert load_run(checkpoints / "mini_imagenet" / name).recipe.method == name
 
 
 def test_every_method_has_its_rows_in_todays_columns():
@@ -52,6 +57,12 @@ def test_the_results_pages_are_generated_from_all_the_results():
     pages = "".join(page.read_text(encoding="utf-8") for page in paper_tables.PAGES)
     assert "| IDEAL-B, published | 74.63" in pages and paper_tables.regenerated(pages) == pages
     assert [file.name for file in RESULTS.glob("*.csv") if f"<!-- table {file.name} " not in pages] == []
+
+
+def test_the_headline_verdict_follows_from_the_figures():
+    assert paper_tables.against("the paper", 60.11 - 60.27) == "level with the paper"
+    assert paper_tables.against("the control", 1.24) == "1.2 above the control"
+    assert paper_tables.against("the control", -2.0) == "2.0 below the control"
 
 
 def test_a_papers_table_of_several_data_sets_is_not_set_beneath_ours():
