@@ -9,11 +9,10 @@ import httpx
 
 from handful.model.listing import StoredExamples
 from handful.model.reading import read_source
-from handful.review.inbox import Inbox, files_in
+from handful.review.inbox import files_in
 from handful.review.ledger import Ledger
-from handful.review.output import ModelOutput
-from handful.review.pile import with_whole_pile
-from handful.review.refitting import Refitter
+from handful.review.library import with_loose_images
+from handful.review.session import Session
 from handful.web.listening import Access, listen, server_for, url_of
 from handful.web.review import About, create_review
 from handful.web.secret import secret_of
@@ -35,9 +34,13 @@ def served(app, address="127.0.0.1", port=0, secret=None):
             thread.join()
 
 
-def ledger_of(source, setup, file=None):
+def whole_source(source, setup, file=None):
     stored = StoredExamples(source, file, may_be_new=True, allow_unlabelled=True)
-    return Ledger(with_whole_pile(read_source(stored, setup)))
+    return with_loose_images(read_source(stored, setup))
+
+
+def ledger_of(source, setup, file=None):
+    return Ledger(whole_source(source, setup, file))
 
 
 def wait_until(refitter, done):
@@ -58,14 +61,12 @@ class Review:
 
     def start(self):
         self._running = ExitStack()
-        self.ledger = ledger_of(self.source, self._setup, self._file)
-        output = self._output and ModelOutput(self._output)
-        self.refitter = self._running.enter_context(closing(Refitter(self.ledger, output)))
-        inbox = self._running.enter_context(closing(Inbox(self.refitter)))
-        if self._new:
-            inbox.read_folder(self._new, files_in(self._new))
+        new = self._new and (self._new, files_in(self._new))
+        session = Session(whole_source(self.source, self._setup, self._file), self._output, new)
+        self._running.enter_context(closing(session))
+        self.ledger, self.refitter, self.inbox = session.ledger, session.refitter, session.inbox
         self.secret = secret_of(self.source)
-        self.app = create_review(self.refitter, inbox, About(self.source.name, []), self.secret)
+        self.app = create_review(session, About(self.source.name, []), self.secret)
         self.client = self._running.enter_context(served(self._slowed(self.app), port=self._port, secret=self.secret))
         self.url, self._port = str(self.client.base_url), self.client.base_url.port
 
@@ -88,7 +89,7 @@ class Review:
         return slowed
 
     def settle(self):
-        wait_until(self.refitter, lambda: not self.refitter.pending())
+        wait_until(self.refitter, lambda: not (self.inbox.reading or self.refitter.pending()))
 
     def state(self):
         return self.client.get("/api/state").json()

@@ -87,7 +87,7 @@ def test_a_folder_of_new_images_is_read_in_place_and_its_decisions_outlast_a_res
         "excluded",
     ]
     assert images["1-61.png"]["answer"]["closest"] == "bee"
-    assert [one["name"] for one in left_out] == ["1-60.png", "cut.png", "old.png"]
+    assert [one["name"] for one in left_out] == ["cut.png", "old.png"]
 
 
 def test_a_page_is_sent_only_the_images_that_have_changed(review, patterns):

@@ -56,11 +56,9 @@ def review(
         _export(StoredExamples(source, decisions, source_options), export, fit_options)
         return
     require_web()
-    from handful.review.inbox import Inbox, files_in
-    from handful.review.ledger import Ledger
-    from handful.review.output import ModelOutput
-    from handful.review.pile import with_whole_pile
-    from handful.review.refitting import Refitter
+    from handful.review.inbox import files_in
+    from handful.review.library import with_loose_images
+    from handful.review.session import Session
     from handful.web.listening import run, url_of
     from handful.web.review import About, create_review
     from handful.web.secret import opened_in_browser, secret_of
@@ -70,21 +68,19 @@ def review(
         stored = StoredExamples(source, decisions, source_options, may_be_new=True, allow_unlabelled=True)
         read = _read(stored, fit_options)
         with progress_bars() as progress:
-            read = with_whole_pile(read, progress)
+            read = with_loose_images(read, progress)
             progress("Fitting", 0, None)
-            refitter = Refitter(Ledger(read), ModelOutput(output) if output else None)
-        with closing(refitter), closing(Inbox(refitter)) as inbox:
-            if new:
-                inbox.read_folder(new, new_files)
+            session = Session(read, output, (new, new_files) if new else None)
+        with closing(session):
             about, secret = About(source.resolve().name, read.notes, _is_archive(source)), secret_of(source)
-            app, url = create_review(refitter, inbox, about, secret), url_of(listener, secret)
+            app, url = create_review(session, about, secret), url_of(listener, secret)
             say(url)
             note(f"Open that address. Each decision is saved at once, in {read.decisions_file}. Ctrl+C stops.")
             with opened_in_browser(url) if sys.stdout.isatty() and not no_browser else nullcontext():
                 run(app, listener)
-            if "model" in refitter.pending():
+            if "model" in session.refitter.pending():
                 note("Finishing the model. Your decisions are saved already.")
-    _tell_output(refitter)
+    _tell_output(session.refitter)
 
 
 def _tell_output(refitter: Refitter) -> None:
@@ -128,11 +124,11 @@ def _read(source: StoredExamples, fit_options: FitOptions) -> ReadSource:
 
 
 def _export(stored: StoredExamples, target: Path, fit_options: FitOptions) -> None:
-    from handful.review import corrections
+    from handful.review import exporting
     from handful.review.ledger import Ledger
 
     source, ending = Path(stored.location), target.suffix.lower()
-    writers = {".csv": corrections.write_corrected_table, ".zip": corrections.write_corrected_archive}
+    writers = {".csv": exporting.write_corrected_table, ".zip": exporting.write_corrected_archive}
     if ending == ".csv" and _is_archive(source):
         raise InputError("A table cannot name images that lie in an archive: export a .zip or a folder.")
     if ending in writers:
@@ -142,5 +138,5 @@ def _export(stored: StoredExamples, target: Path, fit_options: FitOptions) -> No
     elif target.exists() or target.resolve().is_relative_to(source.resolve()):
         raise InputError(f"{target} exists already or lies among the examples: give a new folder outside them.")
     snapshot = Ledger(_read(stored, fit_options)).snapshot
-    writers.get(ending, corrections.write_corrected_folder)(snapshot, target)
+    writers.get(ending, exporting.write_corrected_folder)(snapshot, target)
     note(f"Wrote {target}")

@@ -12,35 +12,49 @@ from handful.model.embedding import Embedded, embed_images
 from handful.model.model import Model
 from handful.model.table import LabelledBy
 from handful.report import findings
-from handful.review.refitting import Fitted
-from handful.review.snapshot import Snapshot
-from handful.review.tiles import View
+from handful.review.library import Snapshot
+from handful.review.refitting import Fitted, Refitter
+from handful.review.tiles import View, is_judged
 from handful.sources.source import listing
 
 BESIDE = 4  # examples in a strip
 CHOICES = 3  # classes to offer for an image without a label
 
 
-def details_of(snapshot: Snapshot, row: int, fitted: Fitted) -> View:
+def details_of(snapshot: Snapshot, row: int, refitter: Refitter) -> View:
+    audited, fitted = refitter.audited, refitter.newest(snapshot)
     table, model = snapshot.table, fitted.model
     audit_row = fitted.row_of.get(snapshot.images.ids[row], -1)
+    judged_row = audit_row if audited.revision == fitted.revision and is_judged(snapshot, audited, row) else -1
     twins = [snapshot.title(other) for other in snapshot.images.rows_with.get(table.hashes[row], ()) if other != row]
     notes = [f"Identical to {listing(twins, 3)}. A decision here is about this file alone."] if twins else []
     if table.labelled_by[row] == LabelledBy.MODEL.value:
         notes.append("The model proposed this label, so it is not used to test the model.")
-    details: View = {"id": snapshot.images.ids[row], "reason": _reason(snapshot, row, model, audit_row), "notes": notes}
+    details: View = {
+        "id": snapshot.images.ids[row],
+        "reason": _reason(snapshot, row, model, judged_row),
+        "notes": notes,
+    }
     if model is None or table.errors[row]:
         return details | {"beside": []}
     vector, label = table.embeddings[row], table.labels[row]
     trusted = np.isin(model.audit.verdict, TRUSTED)
+    trusted &= _unchanged(snapshot, fitted, model)
     if audit_row >= 0:
         trusted &= model.audit.group != model.audit.group[audit_row]
     if label == NO_LABEL:
-        strips = _choices(model, vector, _chances(model, vector, table.paths[row]), trusted)
+        choices = _choices(model, vector, _chances(model, vector, table.paths[row]), trusted)
+        strips = [choice for choice in choices if choice[0]["label"] in snapshot.classes]
     else:
-        strips = _rivals(model, vector, trusted, label, audit_row)
+        strips = _rivals(model, vector, trusted, label, judged_row)
     beside = [strip | {"ids": [fitted.ids[index] for index in indices]} for strip, indices in strips if len(indices)]
     return details | {"beside": beside}
+
+
+def _unchanged(snapshot: Snapshot, fitted: Fitted, model: Model) -> np.ndarray:
+    """True for each of the model's examples that is still an example, and of the same class."""
+    rows = np.array([snapshot.images.row_of.get(id, -1) for id in fitted.ids])
+    return np.asarray((rows >= 0) & snapshot.is_example[rows] & (snapshot.table.labels[rows] == model.audit.label))
 
 
 def _reason(snapshot: Snapshot, row: int, model: Model | None, audit_row: int) -> str:
@@ -55,7 +69,7 @@ def _reason(snapshot: Snapshot, row: int, model: Model | None, audit_row: int) -
         if row in snapshot.images.copies or was == NO_LABEL:
             return "you added it to this class"
         return "you confirmed its label" if was == table.labels[row] else f"you moved it from {was}"
-    if model and audit_row >= 0 and not model.examples.confirmed[audit_row]:
+    if model and audit_row >= 0:
         return findings.reason(model, audit_row)
     return "it is being checked"
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from handful.errors import InputError
 from handful.model.decisions import NO_LABEL, Decision, decision_key, file_key
 from handful.report.words import counted
-from handful.review.snapshot import Snapshot
+from handful.review.library import Snapshot
 from handful.sources import one_spelling
 
 LONGEST_LABEL = 200

@@ -15,9 +15,9 @@ from handful.model.decisions import NO_LABEL
 from handful.model.embedding import Caches, Embedded, embed_image, embed_images
 from handful.model.options import NO_GROUPS
 from handful.model.reading import table_of
-from handful.model.table import objects
+from handful.model.table import ExampleTable, objects
+from handful.review.library import Snapshot
 from handful.review.refitting import Refitter
-from handful.review.snapshot import Snapshot
 from handful.sources import MAX_EXAMPLES, find_images
 
 MOST_DROPPED = 2_000
@@ -67,12 +67,22 @@ class Inbox:
         with self._refitter.changing() as ledger:
             for name, image in zip(names, images, strict=True):
                 twin = taken.get(image.content_hash)
-                causes.append(f"identical to {twin[0]}" if twin else self._refusal(image, ledger.snapshot))
+                causes.append(f"identical to {twin[0]}" if twin else self._refusal(name, image, ledger.snapshot))
                 if not causes[-1]:
                     taken[image.content_hash] = name, self._on_disk(image)
             rows = table_of([image for _, image in taken.values()], np.full(len(taken), NO_LABEL), self._setup)
-            ledger.list_new(ledger.library.new + replace(rows, names=objects(name for name, _ in taken.values())))
+            self._list(replace(rows, names=objects(name for name, _ in taken.values())))
         return causes
+
+    def take_back(self, before: Snapshot) -> None:
+        """List again, as if they had been dropped, the added images that an undo has taken off the page."""
+        with self._refitter.changing() as ledger:
+            source, listed = before.source, ledger.snapshot.images.rows_with
+            rows = [row for row in before.images.copies if not source.errors[row] and source.hashes[row] not in listed]
+            if rows:
+                paths = [self._in_scratch(source.hashes[row], source.paths[row].read_bytes()) for row in rows]
+                names, labels = objects(map(before.title, rows)), np.full(len(rows), NO_LABEL)
+                self._list(replace(source[rows], names=names, labels=labels, paths=objects(paths)))
 
     def read_folder(self, folder: Path, files: Sequence[Path]) -> None:
         """In the background. The files stay where they are."""
@@ -110,11 +120,19 @@ class Inbox:
         self.reading = None
         self._refitter.announce()
 
-    def _refusal(self, image: Embedded, snapshot: Snapshot) -> str | None:
+    def _list(self, images: ExampleTable) -> None:
+        """Add to the new images, in place of any with the same content."""
+        ledger = self._refitter.ledger
+        new, contents = ledger.library.new, set(images.hashes)
+        ledger.list_new(new[np.array([content not in contents for content in new.hashes], bool)] + images)
+
+    def _refusal(self, name: str, image: Embedded, snapshot: Snapshot) -> str | None:
         if image.vector is None:
             return image.error
         for row in snapshot.images.rows_with.get(image.content_hash, ()):
             title, label = snapshot.title(row), snapshot.table.labels[row]
+            if title == name and row >= snapshot.images.copies.start and not isinstance(image.image, bytes):
+                continue  # this very file of the folder was added in an earlier run, and an undo will need it
             if label == NO_LABEL:
                 return f"identical to {title}, which is on the page already"
             role = "excluded from" if snapshot.table.excluded[row] else "an example of"
@@ -126,7 +144,10 @@ class Inbox:
     def _on_disk(self, image: Embedded) -> Embedded:
         if not isinstance(image.image, bytes):
             return image
-        path = Path(self._scratch.name, image.content_hash)
-        path.write_bytes(image.image)
+        return replace(image, image=self._in_scratch(image.content_hash, image.image))
+
+    def _in_scratch(self, content_hash: str, content: bytes) -> Path:
+        path = Path(self._scratch.name, content_hash)
+        path.write_bytes(content)
         self.dropped += 1
-        return replace(image, image=path)
+        return path

@@ -1,21 +1,98 @@
-"""Keeps the decisions file of one source. Each change is on disk before it takes effect."""
+"""Keeps the decisions file of one source, with the steps that can be undone and redone.
 
+Each change is on disk before it takes effect. Decisions and steps share the file, so the two never disagree.
+"""
+
+from __future__ import annotations
+
+import json
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from handful.errors import InputError
 from handful.files import locked
-from handful.model.decisions import NO_LABEL, Decisions, labelled
+from handful.model.decisions import NO_LABEL, Decision, Decisions, labelled
 from handful.model.options import check_rate
 from handful.model.reading import ReadSource
 from handful.model.table import ExampleTable, check_size
 from handful.review.edits import Edit, filed
-from handful.review.history import MOST_STEPS, History, Step
-from handful.review.library import Library
-from handful.review.snapshot import Snapshot
+from handful.review.library import Library, Snapshot
+
+MOST_STEPS = 1_000
+NO_CHANGE = ""  # a key that no decision has
+
+
+@dataclass(frozen=True)
+class Step:
+    """One action. It holds the other side of its change, so to undo it and to redo it are the same swap.
+
+    Attributes:
+        time: In seconds since 1970.
+        subject: The id of the first image that it was about.
+        images: What the swap puts under each key, with None for no decision. Empty for a move of the slider.
+        rate: For a move of the slider, the rate that the swap puts in.
+        foreseen: For an image that was named without a hint, whether the model had it right.
+    """
+
+    text: str
+    time: int
+    subject: str | None
+    images: Mapping[str, Decision | None]
+    rate: float | None = None
+    foreseen: bool | None = None
+
+    def swap(self, decisions: Decisions) -> tuple[Decisions, Step]:
+        """The decisions with this step's side put in, and the step that takes that back."""
+        if not self.images:
+            return replace(decisions, false_reject_rate=self.rate), replace(self, rate=decisions.false_reject_rate)
+        images = {key: made for key, made in {**decisions.images, **self.images}.items() if made}
+        displaced = {key: decisions.images.get(key) for key in self.images}
+        return replace(decisions, images=images), replace(self, images=displaced)
+
+    def record(self) -> dict[str, Any]:
+        return vars(self) | {"images": {key: made and made.record() for key, made in self.images.items()}}
+
+    @classmethod
+    def of(cls, record: dict[str, Any]) -> Step:
+        images = {key: None if made is None else Decision.of(made) for key, made in record["images"].items()}
+        if record["rate"] is not None:
+            check_rate(record["rate"])
+        text, time = str(record["text"]), int(record["time"])
+        return cls(text, time, record["subject"], images, record["rate"], record.get("foreseen"))
+
+
+@dataclass(frozen=True)
+class History:
+    """In both lists, the next step to take is the last.
+
+    Attributes:
+        request: The page's name for the last action, by which one that is sent twice is done once.
+    """
+
+    done: tuple[Step, ...] = ()
+    undone: tuple[Step, ...] = ()
+    request: str | None = None
+
+    @classmethod
+    def read(cls, content: bytes | None) -> History:
+        """From a decisions file. A missing or damaged history costs only the means to undo."""
+        try:
+            record = json.loads(content or b"")["history"]
+            return cls(tuple(map(Step.of, record["done"])), tuple(map(Step.of, record["undone"])), record["request"])
+        except (AttributeError, KeyError, TypeError, ValueError):
+            return cls()
+
+    def record(self) -> dict[str, Any]:
+        steps = {"done": [step.record() for step in self.done], "undone": [step.record() for step in self.undone]}
+        return steps | {"request": self.request}
+
+    def files(self) -> set[str]:
+        """The stored copies that some step would bring back."""
+        return {made.file for step in self.done + self.undone for made in step.images.values() if made and made.file}
 
 
 class Ledger:
@@ -64,9 +141,10 @@ class Ledger:
         files = self.library.keep_copies(snapshot.source[list(added)]) if added else []
         for (row, made), file in zip(added.items(), files, strict=True):
             decisions[row] = replace(made, was=(), file=file)
-        if changes := filed(snapshot, decisions):
-            subject = snapshot.images.ids[next(iter(decisions))]
-            self._take(Step(edit.text, int(time.time()), subject, changes, foreseen=foreseen))
+        # An action that changes nothing is a step too, or the next undo would take back something else.
+        changes = filed(snapshot, decisions) or {NO_CHANGE: None}
+        subject = snapshot.images.ids[next(iter(decisions))]
+        self._take(Step(edit.text, int(time.time()), subject, changes, foreseen=foreseen))
 
     def set_rate(self, false_reject_rate: float) -> None:
         check_rate(false_reject_rate)
@@ -102,8 +180,9 @@ class Ledger:
         options = self.library.setup.options
         if self._slider_moves + slider_move:
             options = replace(options, false_reject_rate=None)
-        revision = self.snapshot.revision + (decisions.images != self.snapshot.decisions.images)
-        return Snapshot(self.library.images(decisions), decisions, options, revision)
+        snapshot = Snapshot(self.library.images(decisions), decisions, options, self.snapshot.revision)
+        snapshot.revision += snapshot.fit_input != self.snapshot.fit_input
+        return snapshot
 
     def _check(self, snapshot: Snapshot) -> None:
         check_size(snapshot.table.labels[snapshot.is_example])

@@ -1,9 +1,9 @@
-"""Every image that the page holds: the source's, the stored copies of added ones, and new ones."""
+"""Every image of a review (the source's, the stored copies of added ones, and new ones), and snapshots of them."""
 
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,11 +14,14 @@ import numpy as np
 from handful.errors import InputError
 from handful.files import write_whole
 from handful.image_files import read_bytes
-from handful.model.decisions import Decisions, decision_key
-from handful.model.listing import ListedExamples
+from handful.model.decisions import NO_LABEL, Decision, Decisions, decision_key
+from handful.model.groups import with_stated_groups
+from handful.model.listing import ListedExamples, loose_name
+from handful.model.options import DEFAULT_RATE, FitOptions
 from handful.model.reading import ReadSource, embed_examples
 from handful.model.table import ExampleTable, objects, portable_name
-from handful.review.pile import named
+from handful.progress import Progress, silent
+from handful.sources import MAX_EXAMPLES
 
 ID_LENGTH = 16
 COPY_NAME_LENGTH = 24
@@ -132,3 +135,93 @@ def _ids_of(table: ExampleTable) -> list[str]:
 
 def _short(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()[:ID_LENGTH]
+
+
+@dataclass(eq=False)
+class Snapshot:
+    """The images and the decisions at one moment. It never changes once it is made, so any thread may read it.
+
+    Attributes:
+        options: Those of the command line, without their rate once the slider has been moved.
+        revision: Grows whenever the model must be fitted again.
+    """
+
+    images: Images
+    decisions: Decisions
+    options: FitOptions
+    revision: int = 0
+
+    @property
+    def source(self) -> ExampleTable:
+        return self.images.table
+
+    @cached_property
+    def table(self) -> ExampleTable:
+        """The same rows with the decisions applied."""
+        return self.decisions.edit(self.source)
+
+    @cached_property
+    def is_example(self) -> np.ndarray:
+        """True for the rows of the model's examples."""
+        return np.asarray((self.table.labels != NO_LABEL) & ~self.table.excluded)
+
+    @cached_property
+    def is_waiting(self) -> np.ndarray:
+        """True for the readable images that have no label yet, and have not been set aside."""
+        return np.asarray((self.table.labels == NO_LABEL) & self.table.usable)
+
+    @cached_property
+    def fit_input(self) -> list[list[object]]:
+        """All that a fit depends on and a decision can change. Setting an unlabelled image aside changes none of it."""
+        table, rows = self.table, np.flatnonzero(self.table.labels != NO_LABEL)
+        columns = (table.labels, table.confirmed, table.excluded, table.labelled_by)
+        return [[self.images.ids[row] for row in rows], *(column[rows].tolist() for column in columns)]
+
+    @cached_property
+    def classes(self) -> set[str]:
+        return set(self.table.labels[self.is_example & self.table.readable].tolist())
+
+    @property
+    def has_examples(self) -> bool:
+        return bool(self.classes)
+
+    @property
+    def rate(self) -> float:
+        rates = (self.options.false_reject_rate, self.decisions.false_reject_rate)
+        return next((rate for rate in rates if rate is not None), DEFAULT_RATE)
+
+    def decision(self, row: int) -> Decision | None:
+        return self.decisions.about(self.source, row)
+
+    def title(self, row: int) -> str:
+        """The image's name as the user knows it: for an added image, the name under which it was dropped."""
+        decision = self.decision(row) if row in self.images.copies else None
+        return str(decision.name if decision and decision.file and decision.name else self.source.names[row])
+
+
+def with_loose_images(read: ReadSource, progress: Progress = silent) -> ReadSource:
+    """The source with its images that are in no class, of which `fit` reads only those that have been given a label.
+
+    If there are more than a model can hold, it has a seeded sample and those that have a label.
+    """
+    if read.found is None or not read.found.unlabelled:
+        return read
+    paths = dict(
+        zip((loose_name(read.found, path) for path in read.found.unlabelled), read.found.unlabelled, strict=True)
+    )
+    sample, labelled = (
+        set(np.random.default_rng(0).permutation(len(paths))[:MAX_EXAMPLES].tolist()),
+        read.decisions.loose(),
+    )
+    names = [name for place, name in enumerate(paths) if place in sample or name in labelled]
+    listed = ListedExamples([paths[name] for name in names], np.full(len(names), NO_LABEL))
+    loose = named(embed_examples(listed, read.setup, progress), names, read.setup.options.groups)
+    added = np.isin(read.table.names, list(read.decisions.added()))
+    table = read.table[(read.table.labels != NO_LABEL) & ~added] + loose + read.table[added]
+    notes = [f"The page holds a seeded sample of {len(names):,} of the {len(paths):,} unlabelled images."]
+    return replace(read, table=table, notes=read.notes + notes * (len(names) < len(paths)))
+
+
+def named(rows: ExampleTable, names: Sequence[str], groups_rule: str) -> ExampleTable:
+    """Rows that were read apart from their source, as `read_source` would give them."""
+    return replace(with_stated_groups(rows, groups_rule, None)[0], names=objects(names))

@@ -11,7 +11,7 @@ from handful.model.model import Model
 from handful.model.model_file import load_model, save_model
 from handful.model.options import DEFAULT_RATE
 from handful.report.words import counted
-from handful.review.snapshot import Snapshot
+from handful.review.library import Snapshot
 from handful.sources.source import listing
 
 

@@ -6,7 +6,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -18,16 +18,53 @@ from handful.model.decisions import labelled
 from handful.model.fitting import audit_table
 from handful.model.model import Model
 from handful.review import sorting
-from handful.review.background import BackgroundJob
 from handful.review.ledger import Ledger
+from handful.review.library import Snapshot
 from handful.review.output import ModelOutput
-from handful.review.snapshot import Snapshot
 
-# Seconds without a decision
+# How many seconds without a decision each stage waits for before it starts.
 AUDIT_AFTER_AT_MOST = 0.5
 CALIBRATE_AFTER = 0.3
 SORT_AFTER = 0.1
 SAVE_AFTER = 0.5
+
+
+class BackgroundJob:
+    """Calls `work` on its own thread after each `request`. Requests that come meanwhile lead to one more call.
+
+    Args:
+        failed: Is given whatever `work` raises.
+        settle: Seconds without a request to wait for, so that slow work does not compete with a run of decisions.
+    """
+
+    def __init__(self, work: Callable[[], None], failed: Callable[[Exception], None], settle: float = 0) -> None:
+        self._work = work
+        self._failed = failed
+        self.settle = settle
+        self._requested = threading.Event()
+        self.stopping = False
+        self._thread = threading.Thread(target=self._run, daemon=True)
+        self._thread.start()
+
+    def request(self) -> None:
+        self._requested.set()
+
+    def stop(self) -> None:
+        """Wait for the call in progress, and start no other."""
+        self.stopping = True
+        self.request()
+        self._thread.join()
+
+    def _run(self) -> None:
+        while self._requested.wait():
+            self._requested.clear()
+            if self.stopping:
+                return
+            if not self._requested.wait(self.settle):
+                try:
+                    self._work()
+                except Exception as error:  # the thread must live to follow the next change
+                    self._failed(error)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +79,7 @@ class Fitted:
     ids: list[str]
     calibrate: Callable[[], Model | None]
     estimate: Estimate | None = None
+    is_calibrated: bool = False
 
     @cached_property
     def row_of(self) -> dict[str, int]:
@@ -74,8 +112,8 @@ class Refitter:
         self.suggestions: dict[str, str] = {}
         self._setup = ledger.library.setup
         self._changed = threading.Condition()
-        self._saved: object = None  # this and the next say what the stage last worked from
-        self._sorted: object = None
+        self._saved: object = None  # the decisions that were last written to the model file
+        self._sorted: object = None  # what the unlabelled images were last sorted from
         start = time.monotonic()
         self.audited = self._audit_of(ledger.snapshot)
         self._auditor = BackgroundJob(self._audit, self.fail, _audit_after(start))
@@ -84,9 +122,9 @@ class Refitter:
         self._saver = BackgroundJob(self._save, self.fail, SAVE_AFTER)
         self._auditor.request()
 
-    def newest(self) -> Fitted:
+    def newest(self, snapshot: Snapshot | None = None) -> Fitted:
         """The best model that there is just now, at the chosen rate."""
-        audited, calibrated, snapshot = self.audited, self.calibrated, self.ledger.snapshot
+        audited, calibrated, snapshot = self.audited, self.calibrated, snapshot or self.ledger.snapshot
         fitted = calibrated if calibrated and calibrated.revision >= audited.revision else audited
         return replace(fitted, model=fitted.model and fitted.model.with_rate(snapshot.rate))
 
@@ -99,6 +137,15 @@ class Refitter:
             behind.append("sorting")
         return behind + ["model"] * (self.output is not None and self._saved is not snapshot.decisions)
 
+    def outdated(self) -> list[str]:
+        """Which of the model's opinions may yet change: its findings about examples, its answers about the rest."""
+        snapshot = self.ledger.snapshot
+        lagging = {
+            "findings": self.audited.revision != snapshot.revision,
+            "answers": self.sorted.basis != sorting.Basis(snapshot.revision, True, snapshot.rate),
+        }
+        return [name for name, lags in lagging.items() if lags]
+
     @contextmanager
     def changing(self) -> Iterator[Ledger]:
         """Lend the ledger to one thread, and then follow what it did."""
@@ -109,6 +156,10 @@ class Refitter:
         finally:  # a refused change may still have taken in another review's
             self.announce()
             self._auditor.request()
+
+    def holding_still(self) -> AbstractContextManager[object]:
+        """Inside this no decision is made and no stage delivers its result, so all that is read belongs together."""
+        return self._changed
 
     def replace_output(self) -> None:
         if self.output:
@@ -146,6 +197,12 @@ class Refitter:
             self._calibrate()
             self._save()
 
+    def _deliver(self, **results: object) -> None:
+        """Set these attributes and the version in one step."""
+        with self._changed:
+            vars(self).update(results)
+            self.announce()
+
     def _audit_of(self, snapshot: Snapshot) -> Fitted:
         if not snapshot.has_examples:
             return Fitted(snapshot.revision, None, [], lambda: None)
@@ -158,18 +215,17 @@ class Refitter:
     def _audit(self) -> None:
         if "audit" in self.pending():
             start = time.monotonic()
-            self.audited = self._audit_of(self.ledger.snapshot)
+            self._deliver(audited=self._audit_of(self.ledger.snapshot))
             self._auditor.settle = _audit_after(start)
-            self.announce()
         self._calibrator.request()
         self._sorter.request()
 
     def _calibrate(self) -> Fitted:
         audited = self.audited
         if self.calibrated is None or self.calibrated.revision != audited.revision:
-            self.calibrated = replace(audited, model=audited.calibrate())
-            self.announce()
+            self._deliver(calibrated=replace(audited, model=audited.calibrate(), is_calibrated=True))
             self._sorter.request()
+        assert self.calibrated is not None
         return self.calibrated
 
     def _calibrate_and_estimate(self) -> None:
@@ -187,22 +243,21 @@ class Refitter:
                 still_wanted()
                 model = fitted.model  # an inspection model has its figures from the fit
                 estimate = estimate_accuracy(model, still_wanted) if model and not model.setup.inspection else None
-                self.estimated = replace(fitted, estimate=estimate)
-                self.announce()
+                self._deliver(estimated=replace(fitted, estimate=estimate))
 
     def _to_sort(self) -> object:
         return self.ledger.snapshot, self.audited, self.calibrated
 
     def _sort(self) -> None:
-        basis, snapshot, model = self._to_sort(), self.ledger.snapshot, self.newest().model
-        if basis == self._sorted:
+        inputs, snapshot = self._to_sort(), self.ledger.snapshot
+        if inputs == self._sorted:
             return
+        fitted = self.newest(snapshot)
+        model, basis = fitted.model, sorting.Basis(fitted.revision, fitted.is_calibrated, snapshot.rate)
         if model and len(model.classes) < 2 and not self.ledger.began_with_labels:
-            model = None  # one named thing says nothing yet about the rest
-        self.suggestions = sorting.suggestions(snapshot, model, self._setup.head.spaces)
-        self.announce()
-        self.sorted, self._sorted = sorting.sort_waiting(snapshot, model), basis
-        self.announce()
+            model = None  # a single named class says nothing yet about the other images
+        self._deliver(suggestions=sorting.suggestions(snapshot, model, self._setup.head.spaces))
+        self._deliver(sorted=sorting.sort_waiting(snapshot, model, basis, self.sorted), _sorted=inputs)
 
     def _save(self) -> None:
         snapshot, fitted = self.ledger.snapshot, self.calibrated

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,8 +14,9 @@ from handful.model.decisions import NO_LABEL
 from handful.model.groups import signature_matrix
 from handful.model.model import Model, Prediction
 from handful.model.rule import Status
-from handful.review.history import History
-from handful.review.snapshot import Snapshot
+from handful.model.table import ExampleTable
+from handful.review.ledger import History
+from handful.review.library import Snapshot
 
 SUGGESTIONS = 8  # enough to go on with while the next ones are chosen
 LOOK_ALIKES = 12
@@ -23,26 +25,41 @@ RECENT_NAMES, FEWEST_NAMES = 10, 5  # by which to judge whether more labels help
 MOSTLY = 0.8
 
 
+class Basis(NamedTuple):
+    """Which model gave the answers."""
+
+    revision: int
+    is_calibrated: bool
+    rate: float
+
+
 @dataclass(frozen=True, eq=False)
 class Sorted:
     """By id: each image's answer, and for an unknown one the number of its cluster of look-alikes."""
 
+    basis: Basis | None = None
     answers: dict[str, Prediction] = field(default_factory=dict)
     clusters: dict[str, int] = field(default_factory=dict)
 
 
-def sort_waiting(snapshot: Snapshot, model: Model | None) -> Sorted:
+def sort_waiting(snapshot: Snapshot, model: Model | None, basis: Basis, earlier: Sorted) -> Sorted:
+    """Images that the same model has answered `earlier` are not scored again."""
     rows = np.flatnonzero(snapshot.is_waiting)
     if model is None or not len(rows):
-        return Sorted()
-    ids, vectors = np.array(snapshot.images.ids)[rows], snapshot.table.embeddings[rows]
+        return Sorted(basis)
+    ids, known = np.array(snapshot.images.ids)[rows], earlier.answers if earlier.basis == basis else {}
+    missing = np.array([id not in known for id in ids.tolist()])
+    if missing.any():
+        known = known | dict(zip(ids[missing].tolist(), _answers(model, snapshot.table[rows[missing]]), strict=True))
+    answers = {id: known[id] for id in ids.tolist()}
+    unknown = np.array([answer.status is Status.UNKNOWN for answer in answers.values()])
+    clusters = group_alike(model, snapshot.table.embeddings[rows[unknown]])
+    return Sorted(basis, answers, dict(zip(ids[unknown].tolist(), clusters.tolist(), strict=True)))
+
+
+def _answers(model: Model, images: ExampleTable) -> list[Prediction]:
     # Inspection needs all of an image's patches, which only the cache holds.
-    answers = (
-        list(model.classify(snapshot.table.paths[rows])) if model.setup.inspection else model.classify_vectors(vectors)
-    )
-    unknown = np.array([answer.status is Status.UNKNOWN for answer in answers])
-    clusters = dict(zip(ids[unknown].tolist(), group_alike(model, vectors[unknown]).tolist(), strict=True))
-    return Sorted(dict(zip(ids.tolist(), answers, strict=True)), clusters)
+    return list(model.classify(images.paths)) if model.setup.inspection else model.classify_vectors(images.embeddings)
 
 
 def suggestions(snapshot: Snapshot, model: Model | None, spaces: tuple[int, ...]) -> dict[str, str]:

@@ -1,7 +1,7 @@
 """What the page knows of each image, as plain data. A key is left out where it has nothing to say."""
 
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,16 +11,30 @@ from handful.model.inspection.model import InspectedPart
 from handful.model.model import Prediction
 from handful.model.rule import Decision, Status
 from handful.model.table import LabelledBy
+from handful.review.library import Snapshot
 from handful.review.refitting import Fitted
-from handful.review.snapshot import Snapshot
 from handful.review.sorting import Sorted
 
 View = dict[str, Any]
 DIGITS = 3  # of a score; more would make every tile differ after every fit
 
 
+class _Finding(NamedTuple):
+    """What the audit found about one example.
+
+    Attributes:
+        premise: The label, and whether it was confirmed, when the example was judged.
+        copy_label: The label that its copy had then, if it has a copy.
+    """
+
+    premise: tuple[str, bool]
+    copy_label: str | None
+    group: View
+    verdict: View
+
+
 def tiles_of(snapshot: Snapshot, audited: Fitted, answered: Sorted) -> dict[str, View]:
-    """By id. What the audit found is shown only where it judged the label that the image has now."""
+    """By id. The model may lag behind the decisions, so an opinion that they have overtaken is left out."""
     table, findings, answers = snapshot.table, _findings(audited), _answers(answered)
     columns = (table.names, table.labels, table.confirmed, table.excluded, table.errors)
     tiles = {}
@@ -32,17 +46,42 @@ def tiles_of(snapshot: Snapshot, audited: Fitted, answered: Sorted) -> dict[str,
         if excluded:
             continue
         if label == NO_LABEL:
-            tile |= answers.get(id, ())
-        elif id in findings:
-            judged, group, finding = findings[id]
-            tile |= group
-            if judged == (label, confirmed) and (error or not confirmed):
-                tile |= finding
+            if id in answers and answers[id]["answer"]["closest"] in snapshot.classes:
+                tile |= answers[id]
+        elif finding := findings.get(id):
+            tile |= finding.group
+            if (error or not confirmed) and _holds(finding, snapshot, label, confirmed):
+                tile |= finding.verdict
     for row in snapshot.decisions.by_row(snapshot.source):
         tiles[snapshot.images.ids[row]] |= {"name": snapshot.title(row), "decision": _decision(snapshot, row)}
     for row in np.flatnonzero(table.labelled_by == LabelledBy.MODEL.value).tolist():
         tiles[snapshot.images.ids[row]]["proposed"] = True
     return tiles
+
+
+def is_judged(snapshot: Snapshot, audited: Fitted, row: int) -> bool:
+    """Whether the audit's verdict on an example still applies."""
+    table, finding = snapshot.table, _findings(audited).get(snapshot.images.ids[row])
+    return finding is not None and _holds(finding, snapshot, table.labels[row], table.confirmed[row])
+
+
+def proposal_of(tile: View) -> str | None:
+    """The label that the model puts forward for an image."""
+    proposal: str | None = tile.get("suggested", tile.get("answer", {}).get("label"))
+    return proposal
+
+
+def _holds(finding: _Finding, snapshot: Snapshot, label: str, confirmed: bool) -> bool:
+    """False once the user has decided about the example or its copy, or has removed the class that was suggested."""
+    verdict = finding.verdict
+    if finding.premise != (label, confirmed) or (
+        "suggested" in verdict and verdict["suggested"] not in snapshot.classes
+    ):
+        return False
+    if "copy" not in verdict:
+        return True
+    copy = snapshot.images.row_of.get(verdict["copy"])
+    return copy is not None and snapshot.is_example[copy] and snapshot.table.labels[copy] == finding.copy_label
 
 
 def _decision(snapshot: Snapshot, row: int) -> str:
@@ -56,8 +95,7 @@ def _decision(snapshot: Snapshot, row: int) -> str:
 
 
 @lru_cache(maxsize=1)
-def _findings(audited: Fitted) -> dict[str, tuple[tuple[str, bool], View, View]]:
-    """For each example: the label that was judged and whether it was confirmed, its group, and its verdict."""
+def _findings(audited: Fitted) -> dict[str, _Finding]:
     if audited.model is None:
         return {}
     audit, confirmed = audited.model.audit, audited.model.examples.confirmed
@@ -71,7 +109,10 @@ def _findings(audited: Fitted) -> dict[str, tuple[tuple[str, bool], View, View]]
         if audit.suggested_label[row] is not None:
             finding["suggested"] = str(audit.suggested_label[row])
         burst = {"group": audited.ids[first[group[row]]]} if sizes[group[row]] > 1 else {}
-        findings[id] = (str(audit.label[row]), bool(confirmed[row])), burst, finding
+        copy_label = None
+        if (copy := audit.copy_of[row]) >= 0:
+            finding["copy"], copy_label = audited.ids[copy], str(audit.label[copy])
+        findings[id] = _Finding((str(audit.label[row]), bool(confirmed[row])), copy_label, burst, finding)
     return findings
 
 
@@ -79,12 +120,14 @@ def _findings(audited: Fitted) -> dict[str, tuple[tuple[str, bool], View, View]]
 def _answers(answered: Sorted) -> dict[str, View]:
     views = {}
     for id, answer in answered.answers.items():
+        if answer.status is Status.ERROR:  # the file has gone or changed since it was read
+            continue
         confidence = round(answer.confidence or 0.0, DIGITS)
         shown = {"status": answer.status, "label": answer.label, "closest": answer.closest, "confidence": confidence}
         if id in answered.clusters:
             shown["cluster"] = answered.clusters[id]
         if isinstance(answer, InspectedPart):
-            shown["decision"] = answer.decision
+            shown |= {"decision": answer.decision, "score": round(answer.defect_score or 0.0, DIGITS)}
         views[id] = {"answer": shown, "doubt": round(_doubt(answer), DIGITS)}
     return views
 

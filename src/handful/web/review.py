@@ -15,14 +15,13 @@ from starlette.background import BackgroundTask
 from handful.errors import InputError
 from handful.images.thumbnails import as_jpeg, small_picture, thumbnail
 from handful.model.inspection.model import InspectionModel
-from handful.review.actions import GONE, Action, perform
-from handful.review.corrections import write_corrected_archive, write_corrected_table
+from handful.review.actions import GONE, Action
 from handful.review.details import details_of, embedded_again
-from handful.review.inbox import Inbox
+from handful.review.exporting import write_corrected_archive, write_corrected_table
+from handful.review.library import Snapshot
 from handful.review.refitting import Refitter
-from handful.review.snapshot import Snapshot
+from handful.review.session import Session
 from handful.review.sorting import look_alikes_of
-from handful.review.state import Feed
 from handful.web.application import Json, new_app, serve_page
 from handful.web.listening import Access
 from handful.web.uploads import UploadWorkers
@@ -41,25 +40,24 @@ class About:
     is_unpacked: bool = False
 
 
-def create_review(refitter: Refitter, inbox: Inbox, about: About, secret: str) -> FastAPI:
-    app, feed = new_app(Access(secret=secret), openapi_url=None), Feed(refitter, inbox)
-    routers = (_state(refitter, inbox, feed, about), _new_images(refitter, inbox, feed))
-    for router in (*routers, _images(refitter), _exports(refitter, about)):
+def create_review(session: Session, about: About, secret: str) -> FastAPI:
+    app, refitter = new_app(Access(secret=secret), openapi_url=None), session.refitter
+    for router in (_state(session, about), _new_images(session), _images(refitter), _exports(refitter, about)):
         app.include_router(router, prefix="/api")
     serve_page(app, "review", "/")
     return app
 
 
-def _state(refitter: Refitter, inbox: Inbox, feed: Feed, about: About) -> APIRouter:
+def _state(session: Session, about: About) -> APIRouter:
     """`after` is the version of the state that the page has."""
-    router, ledger = APIRouter(), refitter.ledger
-    opens = "label" if not ledger.began_with_labels else "new" if inbox.reading else "examples"
+    router, ledger, refitter, feed = APIRouter(), session.ledger, session.refitter, session.feed
 
     @router.get("/about")
     def describe() -> Json:
         files = {"decisions": str(ledger.file), "output": refitter.output and str(refitter.output.path)}
         kind = {"loose": not ledger.began_with_labels, "inspects": ledger.library.setup.inspection is not None}
-        return Json({"review": feed.review, "name": about.name, "notes": about.notes, "opens": opens} | files | kind)
+        source = {"review": feed.review, "name": about.name, "notes": about.notes, "opens": session.first_screen}
+        return Json(source | files | kind)
 
     @router.get("/state")
     def state(after: int = 0) -> Json:
@@ -70,8 +68,7 @@ def _state(refitter: Refitter, inbox: Inbox, feed: Feed, about: About) -> APIRou
     def act(action: Action, after: int = 0) -> Json:
         if action.review not in (None, feed.review):
             raise InputError("This address now serves the review of another source: reload the page.")
-        with refitter.changing():
-            said = perform(action, ledger, refitter.sorted.answers)
+        said = session.act(action)
         return Json(feed.since(after) | {"said": said})
 
     @router.post("/model/replace")
@@ -82,8 +79,9 @@ def _state(refitter: Refitter, inbox: Inbox, feed: Feed, about: About) -> APIRou
     return router
 
 
-def _new_images(refitter: Refitter, inbox: Inbox, feed: Feed) -> APIRouter:
+def _new_images(session: Session) -> APIRouter:
     router, workers = APIRouter(), UploadWorkers()
+    inbox, refitter, feed = session.inbox, session.refitter, session.feed
 
     @router.post("/new")
     async def upload(request: Request, files: list[UploadFile]) -> Json:
@@ -119,7 +117,7 @@ def _images(refitter: Refitter) -> APIRouter:
 
     @router.get("/images/{id}")
     def details(id: str) -> Json:
-        return Json(details_of(*find(id), refitter.newest()))
+        return Json(details_of(*find(id), refitter))
 
     @router.get("/images/{id}/look-alikes")
     def look_alikes(id: str) -> Json:

@@ -2,7 +2,6 @@
 
 import { Button } from "../shared/controls.js";
 import { html, useState } from "../shared/ui.js";
-import { percent } from "../shared/words.js";
 import { link } from "./address.js";
 import { RateSlider, ScoreStrips } from "./rate.js";
 import { ask, askForState } from "./server.js";
@@ -13,21 +12,21 @@ function Updating({ stage }) {
 }
 
 export function Accuracy({ brief = false }) {
-  const { title = "Accuracy", value = null, lines = [] } = store.state.accuracy ?? {};
+  const { title = "Accuracy", figure = null, lines = [] } = store.state.accuracy ?? {};
   return html`
     <div class="stack close">
       <h2>${title}<${Updating} stage="accuracy" /></h2>
-      <p id="accuracy" class="headline">${value === null ? "–" : percent(value)}</p>
+      <p id="accuracy" class="headline">${figure ?? "–"}</p>
       ${lines.slice(0, brief ? 1 : undefined).map((line) => html`<p class="soft">${line}</p>`)}
     </div>`;
 }
 
 export function AccuracyLink() {
-  const { title = "Accuracy", value = null } = store.state.accuracy ?? {};
+  const { title = "Accuracy", figure = null } = store.state.accuracy ?? {};
   return html`
     <div class="accuracy">
       <a href=${link({ screen: "model" })}>
-        <span class="cut grow">${title}<${Updating} stage="accuracy" /></span><b>${value === null ? "–" : percent(value)}</b>
+        <span class="cut grow">${title}<${Updating} stage="accuracy" /></span><b>${figure ?? "–"}</b>
       </a>
     </div>`;
 }

@@ -16,8 +16,7 @@ from handful.model.groups import grouping_of
 from handful.model.options import DEFAULT_RATE
 from handful.report.copying import folder_names
 from handful.report.listing import write_csv
-from handful.review.library import unchanged_content
-from handful.review.snapshot import Snapshot
+from handful.review.library import Snapshot, unchanged_content
 
 COLUMNS = ("path", "label", "group", "confirmed", "labelled_by")
 TABLE_IN_FOLDER = "metadata.csv"

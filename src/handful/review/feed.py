@@ -10,8 +10,9 @@ from handful.model.inspection.model import InspectedPart, InspectionModel
 from handful.model.model import Model
 from handful.report import findings
 from handful.report.inspection import promise_summary, scrap_summary
-from handful.review.history import Step
+from handful.report.words import percent
 from handful.review.inbox import Inbox
+from handful.review.ledger import Step
 from handful.review.refitting import Fitted, Refitter
 from handful.review.sorting import Sorted, outlook
 from handful.review.tiles import View, tiles_of
@@ -25,10 +26,12 @@ class Feed:
 
     Attributes:
         review: Tells this source's review from another that is later served at the same address.
+        run: Tells this run of the review from an earlier one.
     """
 
     def __init__(self, refitter: Refitter, inbox: Inbox) -> None:
         self.review = hashlib.sha256(os.fsencode(refitter.ledger.file.resolve())).hexdigest()[:16]
+        self.run = refitter.version
         self._refitter = refitter
         self._inbox = inbox
         self._lock = threading.Lock()
@@ -39,12 +42,14 @@ class Feed:
         """The state, for a page that has `version` of it."""
         refitter = self._refitter
         with self._lock:
-            newest = refitter.version  # first, so that what follows is at least as new
+            newest = refitter.version
             if newest == version:
                 return {"review": self.review, "version": version}
             if newest not in self._tiles:
-                self._summary = self._summarise() | {"review": self.review, "version": newest}
-                self._tiles[newest] = tiles_of(refitter.ledger.snapshot, refitter.audited, refitter.sorted)
+                with refitter.holding_still():
+                    newest, basis = refitter.version, (refitter.ledger.snapshot, refitter.audited, refitter.sorted)
+                    self._summary = self._summarise() | {"review": self.review, "version": newest}
+                self._tiles[newest] = tiles_of(*basis)
                 self._tiles = dict(list(self._tiles.items())[-REMEMBERED_VERSIONS:])
             summary, tiles, known = self._summary, self._tiles[newest], self._tiles.get(version)
         if known is None:
@@ -54,16 +59,21 @@ class Feed:
 
     def _summarise(self) -> View:
         refitter, inbox = self._refitter, self._inbox
-        pending, reading = refitter.pending(), inbox.reading
-        history, model = refitter.ledger.history, refitter.newest().model
+        reading, pending, outdated = inbox.reading, refitter.pending(), refitter.outdated()
+        history, snapshot = refitter.ledger.history, refitter.ledger.snapshot
+        fitted = refitter.newest(snapshot)
+        model = fitted.model
         return {
+            "run": self.run,
+            "fit": f"{self.run}-{fitted.revision}-{fitted.is_calibrated:d}-{snapshot.rate}",
             "pending": pending,
+            "outdated": outdated,
             "problem": refitter.problem,
             "question": refitter.output and refitter.output.question,
             "fitted": model is not None,
             "audit": _audit(refitter.audited),
             "accuracy": _promise(model) if isinstance(model, InspectionModel) else _accuracy(refitter.estimated),
-            "rate": {"value": refitter.ledger.snapshot.rate} | _threshold(model, refitter.sorted, pending),
+            "rate": {"value": snapshot.rate} | _threshold(model, refitter.sorted, pending),
             "history": {
                 "done": list(map(_step, history.done)),
                 "undone": list(map(_step, history.undone)),
@@ -89,7 +99,7 @@ def _threshold(model: Model | None, answered: Sorted, pending: list[str]) -> Vie
         return {
             "summary": scrap_summary(promise_of(model)),
             "threshold": model.limits.fail_above,
-            "sides": ["not failed", "failed"],
+            "limits": {"pass": model.limits.pass_up_to, "fail": model.limits.fail_above},
             "examples": _some(model.held_out.scores.tolist()),
             "new": _some([score for score in scores if score is not None]),
         }
@@ -118,7 +128,7 @@ def _audit(audited: Fitted) -> list[str]:
 def _promise(model: InspectionModel) -> View:
     promise = promise_of(model)
     lines = promise_summary(promise, model.inspection.tiling)
-    return {"title": "Escapes", "value": promise.escapes and promise.escapes.value, "lines": lines}
+    return {"title": "Escapes", "figure": promise.escapes and percent(promise.escapes.value), "lines": lines}
 
 
 @lru_cache(maxsize=1)
@@ -128,4 +138,5 @@ def _accuracy(fitted: Fitted | None) -> View | None:
     estimate = fitted.estimate
     title = "Accuracy" if estimate.is_accuracy or estimate.accuracy is None else "Agreement with the labels"
     lines = findings.estimate_summary(fitted.model, estimate)
-    return {"title": title, "value": estimate.accuracy, "agreement": estimate.agreement, "lines": lines}
+    figure = None if estimate.accuracy is None else percent(estimate.accuracy)
+    return {"title": title, "figure": figure, "agreement": estimate.agreement, "lines": lines}
