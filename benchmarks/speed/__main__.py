@@ -17,13 +17,14 @@ from benchmarks.speed.page import publish
 from benchmarks.speed.photos import Photos
 
 PARTS = {
-    "peers": ("encoders.md", peers.peers),
-    "small": ("encoders.md", throughput.small),
-    "large": ("encoders.md", throughput.large),
-    "start": ("encoders.md", throughput.start),
-    "accuracy": ("encoders.md", accuracy.speeds),
-    "encoders": ("encoders.md", accuracy.encoders),
-    "sets": ("encoders.md", accuracy.sets),
+    "peers": ("encoder-measurements.md", peers.peers),
+    "small": ("encoder-measurements.md", throughput.small),
+    "large": ("encoder-measurements.md", throughput.large),
+    "start": ("encoder-measurements.md", throughput.start),
+    "accuracy": ("encoder-measurements.md", accuracy.speeds),
+    "encoders": ("encoder-measurements.md", accuracy.encoders),
+    "sets": ("encoder-measurements.md", accuracy.sets),
+    "resampling": ("encoder-measurements.md", accuracy.resampling),
     "stream": ("large-jobs.md", scale.stream),
     "ray": ("large-jobs.md", scale.ray),
 }

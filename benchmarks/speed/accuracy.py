@@ -6,7 +6,9 @@ from statistics import median
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 from sklearn.metrics import roc_auc_score
+from sklearn.metrics.pairwise import paired_cosine_distances
 
 from benchmarks.speed.page import Table
 from benchmarks.speed.photos import Photos, classes_of
@@ -14,6 +16,7 @@ from handful import EmbeddingClassifier, ImageClassifier
 from handful.encoders import DEFAULT_SPEED, open_encoder
 from handful.encoders.lookup import BEST_PARTS, RELEASES
 from handful.encoders.speeds import SPEEDS
+from handful.images import decode
 from handful.sources import find_images
 
 SETS = ("clothing", "cub20", "grocery", "leaves", "neu_steel")
@@ -77,6 +80,27 @@ def speeds(photos: Photos) -> Table:
     return table
 
 
+def resampling(photos: Photos) -> Table:
+    """SigLIP 2's own processor scales bilinearly, and Handful bicubically."""
+    encoder, table = open_encoder("siglip2-base", DEFAULT_SPEED), []
+    square = (encoder.spec.size, encoder.spec.size)
+    for name in SETS:
+        paths = _sample(_photos(photos, name), classes=8, each=12)
+        pictures = [decode(path, encoder.spec.least_jpeg_side) for one in paths for path in one]
+        bicubic = encoder.embed(np.stack([encoder.prepare(picture) for picture in pictures]))
+        bilinear = encoder.embed(np.stack([picture.resize(square, Image.Resampling.BILINEAR) for picture in pictures]))
+        ours, theirs = (_scores_of(paths, [vectors]) for vectors in (bicubic, bilinear))
+        table.append(
+            {
+                "Set": name,
+                "Accuracy": f"{ours.accuracy:.1f} → {theirs.accuracy:.1f}",
+                "Unknown AUROC": f"{ours.auroc:.1f} → {theirs.auroc:.1f}",
+                "Mean cosine distance": f"{paired_cosine_distances(bicubic, bilinear).mean():.3f}",
+            }
+        )
+    return table
+
+
 def _photos(photos: Photos, name: str) -> list[list[Path]]:
     """Each class's photos, less the classes on which the default head was trained."""
     classes = classes_of(photos.sets / name)
@@ -90,10 +114,14 @@ def _sample(paths: list[list[Path]], classes: int, each: int) -> list[list[Path]
 
 
 def _scores(paths: list[list[Path]], parts: tuple[str, ...], speed: str = DEFAULT_SPEED) -> Scores:
-    """The draws depend on the labels alone. Each part embeds by itself, so that the cache serves it again."""
-    labels = np.repeat(range(len(paths)), [len(one) for one in paths])
+    """Each part embeds by itself, so that the cache serves it again."""
     flat = [path for one in paths for path in one]
-    spaces = [ImageClassifier(encoder=part, speed=speed).transform(flat) for part in parts]
+    return _scores_of(paths, [ImageClassifier(encoder=part, speed=speed).transform(flat) for part in parts])
+
+
+def _scores_of(paths: list[list[Path]], spaces: list[np.ndarray]) -> Scores:
+    """The draws depend on the labels alone."""
+    labels = np.repeat(range(len(paths)), [len(one) for one in paths])
     random, vectors, scores = np.random.default_rng(0), np.hstack(spaces), []
     for _ in range(DRAWS):
         known, unknown = np.split(random.permutation(len(paths)), [min(MOST_KNOWN, 2 * len(paths) // 3)])
@@ -101,11 +129,11 @@ def _scores(paths: list[list[Path]], parts: tuple[str, ...], speed: str = DEFAUL
         queries = np.setdiff1d(np.flatnonzero(np.isin(labels, [*known, *unknown[:MOST_UNKNOWN]])), examples)
         model = EmbeddingClassifier(spaces=tuple(space.shape[1] for space in spaces))
         answers = model.fit(vectors[examples], labels[examples]).classify(vectors[queries])
-        stranger = np.isin(labels[queries], unknown)
+        is_unknown = np.isin(labels[queries], unknown)
         right = np.array([answer.closest for answer in answers]) == labels[queries]
         rejected = np.array([answer.status == "unknown" for answer in answers])
-        auroc = roc_auc_score(stranger, [answer.unknown_score for answer in answers])
-        scores.append((right[~stranger].mean(), auroc, rejected[stranger].mean(), rejected[~stranger].mean()))
+        auroc = roc_auc_score(is_unknown, [answer.unknown_score for answer in answers])
+        scores.append((right[~is_unknown].mean(), auroc, rejected[is_unknown].mean(), rejected[~is_unknown].mean()))
     return Scores(*100 * np.mean(scores, axis=0))
 
 
