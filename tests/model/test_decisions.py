@@ -94,7 +94,7 @@ def test_a_decision_that_makes_no_sense_is_refused(tmp_path, change):
         (b"[]", "damaged"),
         (FIXTURE.read_bytes()[:200], "damaged"),
         (b'{"version": 1, "false_reject_rate": 5, "images": {}}', "damaged"),
-        (b'{"version": 3}', "newer Handful"),
+        (b'{"version": 4}', "newer Handful"),
     ],
     ids=["empty", "list", "cut off", "rate", "newer"],
 )

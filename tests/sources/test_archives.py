@@ -52,7 +52,7 @@ ARCHIVES = {
 @pytest.mark.parametrize("name", ARCHIVES)
 def test_an_archive_gives_its_folders_examples(tmp_path, name):
     found = read(tmp_path, name, ARCHIVES[name], split="train")
-    assert (found.names, found.labels, found.decisions_folder) == (list(FILES), ["cat", "dög"], tmp_path)
+    assert (found.names, found.labels) == (list(FILES), ["cat", "dög"])
     assert [path.read_bytes() for path in found.paths] == list(FILES.values())
     assert list(tmp_path.iterdir()) == [tmp_path / name]
 

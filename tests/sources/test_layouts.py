@@ -102,7 +102,7 @@ def test_loose_images(tmp_path):
     write(write(tmp_path, ["1.png", "2.png"]), {"notes.txt": "Monday"})
     loose = find_examples(tmp_path, allow_unlabelled=True)
     assert (loose.paths, loose.unlabelled) == ([], [tmp_path / "1.png", tmp_path / "2.png"])
-    assert loose.decisions_folder == tmp_path
+    assert loose.origin == tmp_path
     found = find_examples(write(tmp_path, ["a/3.png"]))
     assert (found.names, found.unlabelled) == (["a/3.png"], loose.unlabelled)
 

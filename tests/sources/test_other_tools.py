@@ -146,7 +146,7 @@ def test_parquet(root):
     assert_is_clean(read(root, parquet({"file_name": NAMES, "label": LABELS})), root)
     images = [{"bytes": PNG + bytes([number]), "path": "../a.png"} for number in range(3)]
     found = read(root, parquet({"image": images, "label": [1, 0, -1]}, ["cat", "dog"]), unclear_rows="skip")
-    assert (found.labels, found.decisions_folder) == (["dog", "cat"], root)
+    assert (found.labels, found.origin) == (["dog", "cat"], root / "table")
     assert [path.read_bytes() for path in found.paths] == [image["bytes"] for image in images[:2]]
 
 

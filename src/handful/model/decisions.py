@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,13 +17,26 @@ from handful.files import write_whole
 from handful.model.model import Model
 from handful.model.options import FitOptions, check_rate
 from handful.model.table import ExampleTable, LabelledBy
-from handful.sources import one_spelling
+from handful.sources import LeftOut, one_spelling
 
 FILE_NAME = "handful-decisions.json"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+LANDMARKS = 3  # images that are remembered of each class
 NO_LABEL = ""  # of an image that is in no class folder
 NO_CONTENT = "name"  # stands for the hash of a missing or empty file
-FIELDS_OF_VERSION_1 = ("label", "was", "name", "file")
+ALWAYS_WRITTEN = ("label", "was", "name", "file")
+
+
+class SourceFile(NamedTuple):
+    """A row of a source, as the source labels it. The hash is "" for a missing or empty file."""
+
+    content_hash: str
+    name: str
+    label: str
+
+
+def files_of(table: ExampleTable) -> list[SourceFile]:
+    return list(map(SourceFile, table.hashes, table.names, table.labels.tolist()))
 
 
 def file_key(content_hash: str, name: str) -> str:
@@ -33,6 +47,23 @@ def file_key(content_hash: str, name: str) -> str:
 def decision_key(content_hash: str, name: str) -> str:
     """The key of a decision that follows the content, under any name."""
     return content_hash or file_key(content_hash, name)
+
+
+def row_keys(files: list[SourceFile]) -> list[str]:
+    """For each row, the key of a decision about it alone, where a table lists its file several times.
+
+    Rows that are equal in all respects are told apart by their order, for as long as their number stays the same.
+    """
+    equals, seen, keys = Counter(files), Counter[SourceFile](), []
+    for file in files:
+        seen[file] += 1
+        keys.append(f"{file.content_hash or NO_CONTENT}#{seen[file]}/{equals[file]}:{file.name}:{file.label}")
+    return keys
+
+
+def _content_of(key: str) -> str:
+    content_hash = key.partition(":")[0].partition("#")[0]
+    return "" if content_hash == NO_CONTENT else content_hash
 
 
 def labelled(table: ExampleTable) -> ExampleTable:
@@ -67,6 +98,19 @@ class Decision:
         given = self.label or self.excluded_from
         return given and one_spelling(given)
 
+    def holds_for(self, file: SourceFile) -> bool:
+        """False once the source has moved the image to a class that the decision knows nothing of."""
+        return file.name == self.file or file.label in (*map(one_spelling, self.was), self.given_label)
+
+    def renamed(self, classes: Mapping[str, str]) -> Decision:
+        """With each class under its new name."""
+
+        def new(label: str) -> str:
+            return classes.get(one_spelling(label), label)
+
+        label, excluded_from = self.label and new(self.label), self.excluded_from and new(self.excluded_from)
+        return replace(self, label=label, was=tuple(map(new, self.was)), excluded_from=excluded_from)
+
     @classmethod
     def of(cls, record: Mapping[str, Any]) -> Decision:
         """Raises KeyError or ValueError if the record makes no sense."""
@@ -86,17 +130,26 @@ class Decision:
         return made
 
     def record(self) -> dict[str, Any]:
-        """Later fields are left out where they have their defaults."""
+        """The rarer fields are left out where they have their defaults."""
         values = vars(self) | {"was": list(self.was)}
-        return {name: v for name, v in values.items() if name in FIELDS_OF_VERSION_1 or v != getattr(Decision, name)}
+        return {name: v for name, v in values.items() if name in ALWAYS_WRITTEN or v != getattr(Decision, name)}
 
 
 @dataclass(frozen=True)
 class Decisions:
-    """Decisions by `file_key` or `decision_key`, and the false-reject rate if the user chose one."""
+    """What was decided about one source.
+
+    Attributes:
+        images: The decisions, by `decision_key`, `file_key` or one of `row_keys`.
+        false_reject_rate: The rate, if the user chose one.
+        source: The name of the table or archive that they belong to, or "." for a folder. Older files do not say.
+        landmarks: A few images of each class, by which a source or a class is recognised after it has been renamed.
+    """
 
     images: dict[str, Decision] = field(default_factory=dict)
     false_reject_rate: float | None = None
+    source: str | None = field(default=None, compare=False)
+    landmarks: tuple[SourceFile, ...] = field(default=(), compare=False)
 
     @classmethod
     def read(cls, path: Path) -> Decisions:
@@ -108,24 +161,26 @@ class Decisions:
             if record["version"] > FORMAT_VERSION:
                 raise ModelFileError(f"{path} is from a newer Handful (format {record['version']}): upgrade Handful.")
             return cls.of(record)
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
+        except (AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
             raise ModelFileError(f"{path} is damaged ({error}): mend it, or move it away to start afresh.") from error
 
     @classmethod
     def of(cls, record: Mapping[str, Any]) -> Decisions:
         if (rate := record.get("false_reject_rate")) is not None:
             check_rate(rate)
-        return cls({key: Decision.of(value) for key, value in record["images"].items()}, rate)
+        source, landmarks = record.get("source"), tuple(SourceFile(*row) for row in record.get("landmarks", []))
+        if not all(isinstance(text, str) for row in [*landmarks, [source or ""]] for text in row):
+            raise ValueError("'source' and 'landmarks' must hold text")
+        return cls({key: Decision.of(value) for key, value in record["images"].items()}, rate, source, landmarks)
 
     def record(self) -> dict[str, Any]:
-        """In version 1 unless a reader of that version would miss a decision."""
-        about_one_file = any(":" in key and not key.startswith(NO_CONTENT) for key in self.images)
+        """What a model keeps of the decisions."""
         images = {key: decision.record() for key, decision in self.images.items()}
-        return {"version": 2 if about_one_file else 1, "false_reject_rate": self.false_reject_rate, "images": images}
+        return {"version": FORMAT_VERSION, "false_reject_rate": self.false_reject_rate, "images": images}
 
     def write(self, path: str | os.PathLike[str], **more: Any) -> bytes:
         """One line a decision, and then `more`, which only review reads. Returns what was written."""
-        record = self.record() | more
+        record = self.record() | {"source": self.source, "landmarks": self.landmarks} | more
         decisions = [f"\n  {json.dumps(key)}: {json.dumps(made)}" for key, made in record["images"].items()]
         texts = {
             key: "{" + ",".join(decisions) + "\n }" if key == "images" else json.dumps(v) for key, v in record.items()
@@ -142,24 +197,87 @@ class Decisions:
         """The names of the source's unlabelled images that have been given a label. They stay where they are."""
         return {made.name for made in self.images.values() if NO_LABEL in made.was and made.given_label}
 
-    def key_of(self, content_hash: str, name: str, label: str) -> str | None:
-        """Where the decision about an image of the source is, unless it has lapsed because the source has moved it."""
-        for key in (file_key(content_hash, name), content_hash):
-            made = self.images.get(key)
-            if made and (name == made.file or label in (*map(one_spelling, made.was), made.given_label)):
-                return key
-        return None
-
-    def about(self, table: ExampleTable, row: int) -> Decision | None:
-        """The decision about a row of the source's table."""
-        key = self.key_of(table.hashes[row], table.names[row], table.labels[row])
-        return self.images[key] if key else None
+    def keys_by_row(self, files: list[SourceFile]) -> dict[int, str]:
+        """The key of the decision that holds for each row that has one. The narrowest decision wins."""
+        keys = {}
+        for row, (file, row_key) in enumerate(zip(files, row_keys(files), strict=True)):
+            for key in (row_key, file_key(file.content_hash, file.name), file.content_hash):
+                if key in self.images and self.images[key].holds_for(file):
+                    keys[row] = key
+                    break
+        return keys
 
     def by_row(self, table: ExampleTable) -> dict[int, Decision]:
         """The decisions that hold for rows of the source's table."""
-        hashes = {key.partition(":")[0] for key in self.images}
-        rows = [row for row, content_hash in enumerate(table.hashes) if (content_hash or NO_CONTENT) in hashes]
-        return {row: made for row in rows if (made := self.about(table, row))}
+        return {row: self.images[key] for row, key in self.keys_by_row(files_of(table)).items()}
+
+    def remembered(self) -> list[SourceFile]:
+        """The source's files that the decisions and landmarks speak of, as they were then."""
+        own = {key: made for key, made in self.images.items() if not made.file}
+        decided = [SourceFile(_content_of(key), made.name, was) for key, made in own.items() for was in made.was]
+        return [*self.landmarks, *decided]
+
+    def lapsed(self, files: list[SourceFile]) -> LeftOut:
+        """The decisions that hold for none of the source's files."""
+        holding, contents = set(self.keys_by_row(files).values()), {file.content_hash for file in files} - {""}
+        lapsed = LeftOut()
+        for key, made in self.images.items():
+            if key not in holding and not made.file:
+                cause = "the source has moved since" if _content_of(key) in contents else "are gone or have changed"
+                lapsed.add(f"your review decisions about images that {cause}", made.name or key)
+        return lapsed
+
+    def following(self, files: list[SourceFile], classes: Collection[str]) -> Decisions:
+        """The decisions under the present names of the source's files and `classes`.
+
+        `files` must include all that have the content of a remembered one.
+        """
+        with_content = defaultdict(list)
+        for file in files:
+            with_content[file.content_hash].append(file)
+        renamed = self._renamed_classes(with_content, classes)
+        images: dict[str, Decision] = {}
+        taken = set(self.images)
+        for key, made in self.images.items():
+            new_key, followed = _followed(key, made.renamed(renamed), with_content[_content_of(key)], taken)
+            images[new_key] = followed
+            taken.add(new_key)
+        landmarks = tuple(file._replace(label=renamed.get(file.label, file.label)) for file in self.landmarks)
+        return replace(self, images=images, landmarks=landmarks)
+
+    def of_source(self, source: str | None, table: ExampleTable) -> Decisions:
+        """The decisions as a review of this source goes on with them: under its present names, with new landmarks."""
+        files = files_of(table)
+        by_class = defaultdict(list)
+        for file in sorted(file for file in set(files) if file.content_hash):
+            by_class[file.label].append(file)
+        landmarks = tuple(file for label in sorted(by_class) for file in by_class[label][:LANDMARKS])
+        return replace(self.following(files, set(table.labels.tolist())), source=source, landmarks=landmarks)
+
+    def _renamed_classes(
+        self, with_content: Mapping[str, list[SourceFile]], classes: Collection[str]
+    ) -> dict[str, str]:
+        """The new name of each class whose images have moved together.
+
+        A class that still exists has been renamed only if another has taken over its name, as when two are swapped.
+        """
+        remembered, landmarks = self.remembered(), set(self.landmarks)
+        votes: dict[str, Counter[str]] = defaultdict(Counter)
+        as_decided = {(_content_of(key), made.given_label) for key, made in self.images.items()}
+        for then in dict.fromkeys(remembered):
+            old = one_spelling(then.label)
+            now = {file.label for file in with_content.get(then.content_hash, [])} if then.content_hash else set()
+            if len(now) == 1 and NO_LABEL not in (old, new := now.pop()):
+                is_a_correction = new != old and (then.content_hash, new) in as_decided
+                if not is_a_correction and (then in landmarks or old not in classes):
+                    votes[old][new] += 1
+        known, moves = {one_spelling(then.label) for then in remembered}, {}
+        for old, counts in votes.items():
+            ((new, count),) = counts.most_common(1)
+            is_clear = count == counts.total() if old in classes else 2 * count > counts.total()
+            if new != old and is_clear and (count > 1 or new not in known):  # one image alone may just have been moved
+                moves[old] = new
+        return {old: new for old, new in moves.items() if old not in classes or old in moves.values()}
 
     def edit(self, table: ExampleTable) -> ExampleTable:
         """The source's table, row for row, relabelled, confirmed and excluded as was decided."""
@@ -186,3 +304,23 @@ class Decisions:
         if options.false_reject_rate is None and self.false_reject_rate is not None:
             model = model.with_rate(self.false_reject_rate)
         return replace(model, decisions=self.record())
+
+
+def _followed(key: str, made: Decision, copies: list[SourceFile], taken: set[str]) -> tuple[str, Decision]:
+    """A decision and its key after its file may have been renamed. `copies` are the rows that have its content."""
+    content_hash, is_loose = _content_of(key), NO_LABEL in made.was
+    if made.file or (key == content_hash and not is_loose) or any(file.name == made.name for file in copies):
+        return key, made
+    if content_hash and not is_loose and len(copies) < 2:
+        return key, made  # it was about one of several copies, and the copy that is left is probably the other one
+    base_name = PurePosixPath(made.name).name
+    rows = sorted(zip(copies, row_keys(copies), strict=True), key=lambda row: not row[0].name.endswith(base_name))
+    for file, row_key in rows:
+        if not made.holds_for(file) or not (content_hash or PurePosixPath(file.name).name == base_name):
+            continue
+        if key == content_hash:
+            return key, replace(made, name=file.name)
+        for new_key in (file_key(content_hash, file.name), row_key):  # whichever is of the old key's kind
+            if new_key.partition(":")[0] == key.partition(":")[0] and new_key not in taken:
+                return new_key, replace(made, name=file.name)
+    return key, made

@@ -1,18 +1,25 @@
-"""Which files a source holds, and which review decisions belong to it. No image is opened here."""
+"""Which files a source holds, and which review decisions belong to it. No image is decoded here."""
 
+import hashlib
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from handful.errors import InputError
+from handful.errors import InputError, UnreadableImageError
+from handful.files import write_whole
+from handful.image_files import read_bytes
 from handful.images import ImageInput
-from handful.model.decisions import FILE_NAME, NO_LABEL, Decisions
+from handful.model.decisions import FILE_NAME, NO_LABEL, Decisions, SourceFile
 from handful.model.options import Location
-from handful.sources import Source, SourceOptions, find_examples, one_spelling
+from handful.sources import Source, SourceOptions, find_examples, listing, one_spelling, sources_in
+from handful.sources.archives import enclosing_archive
+
+FOLDER = "."  # the name of a source that is the very folder in which its decisions file lies
 
 
 @dataclass(frozen=True)
@@ -51,19 +58,152 @@ GivenExamples = StoredExamples | ListedExamples
 
 
 def find_source(source: StoredExamples) -> tuple[Source, Decisions, Path]:
+    """A source's examples, its decisions under the present names of its files, and the file that keeps those."""
     found = find_examples(source.location, options=source.options, split="train", allow_unlabelled=True)
-    # What review exported holds its decisions already, so later ones about the same folder must not change it.
-    is_export = found.confirmed is not None and Path(source.location).is_file()
-    usual_name = f"{Path(source.location).name}.decisions.json" if is_export else FILE_NAME
-    decisions_file = Path(source.decisions_file or found.decisions_folder / usual_name)
-    if source.decisions_file and not source.may_be_new and not decisions_file.is_file():
-        raise InputError(f"There is no decisions file at {decisions_file}: check the path.")
+    contents = _Contents(found)
+    if source.decisions_file:
+        decisions_file, name = Path(source.decisions_file), None
+        if not source.may_be_new and not decisions_file.is_file():
+            raise InputError(f"There is no decisions file at {decisions_file}: check the path.")
+    else:
+        decisions_file, name = _decisions_file(source, contents)
     decisions = Decisions.read(decisions_file)
+    files = contents.files_for(decisions)
+    decisions = replace(decisions.following(files, set(found.labels)), source=name or decisions.source)
+    lapsed = decisions.lapsed(files)
+    found.notes.extend(lapsed.notes())
+    found.left_out.by_reason.update(lapsed.by_reason)
     if not (found.paths or decisions.added() or decisions.loose() or source.allow_unlabelled):
         find_examples(source.location, options=source.options, split="train")  # raises the source's own error
     if decisions.false_reject_rate is None and found.confirmed is not None:
         decisions = replace(decisions, false_reject_rate=_exported_rate(found))
     return found, decisions, decisions_file
+
+
+class _Contents:
+    """The content hashes of a source's files, of which no more are read than a question needs."""
+
+    def __init__(self, found: Source) -> None:
+        self.found = found
+        self._hashes: dict[Path, str] = {}
+
+    def files_for(self, decisions: Decisions) -> list[SourceFile]:
+        """The files that the decisions remember, sought first under their old names and then by their content."""
+        found, remembered = self.found, decisions.remembered()
+        names, wanted = {file.name for file in remembered}, {(file.content_hash, file.name) for file in remembered}
+        rows = list(zip(found.paths, found.names, found.labels, strict=True))
+        loose = [(path, loose_name(found, path), NO_LABEL) for path in found.unlabelled] if remembered else []
+        files = self._hashed([row for row in rows + loose if row[1] in names])
+        if wanted <= {(file.content_hash, file.name) for file in files} and decisions.landmarks:
+            return files
+        is_loose_missing = bool(decisions.loose() - {file.name for file in files}) or not rows
+        return self._hashed(
+            (rows if remembered else []) + [row for row in loose if is_loose_missing or row[1] in names]
+        )
+
+    def share_present(self, decisions: Decisions, with_labels: bool = False) -> float | None:
+        """The share of the remembered images that the source has, or None if the decisions remember none."""
+        remembered = {file.content_hash for file in decisions.remembered()} - {""}
+        files = self.files_for(decisions)
+        if with_labels:
+            files = [files[row] for row in decisions.keys_by_row(files)]
+        return len(remembered & {file.content_hash for file in files}) / len(remembered) if remembered else None
+
+    def _hashed(self, rows: list[tuple[Path, str, str]]) -> list[SourceFile]:
+        for path in {path for path, _, _ in rows} - self._hashes.keys():
+            self._hashes[path] = ""
+            with suppress(UnreadableImageError):
+                self._hashes[path] = hashlib.sha256(read_bytes(path)).hexdigest()
+        return [SourceFile(self._hashes[path], name, label) for path, name, label in rows]
+
+
+def _decisions_file(source: StoredExamples, contents: _Contents) -> tuple[Path, str]:
+    """Where a source's decisions are or will be, and the name by which that file knows the source."""
+    location, origin = Path(source.location), contents.found.origin
+    # What review exported holds its decisions already, so later ones about the same folder must not change it.
+    is_export = contents.found.confirmed is not None and location.is_file()
+    folder, name = (origin, FOLDER) if origin.is_dir() else (origin.parent, origin.name)
+    archive = enclosing_archive(location)
+    if not archive:
+        return _file_in(folder, name, contents, is_export, location.is_dir()), name
+    packed = _file_in(folder, name, contents, is_export=False, given_as_folder=True)
+    name = location.relative_to(archive.parent).as_posix()
+    beside = _file_in(archive.parent, name, contents, is_export, given_as_folder=False)
+    if beside.exists() and packed.exists():
+        contents.found.notes.append(f"Took the review decisions from {beside}, and not from inside the archive.")
+    elif packed.exists() and source.may_be_new:
+        _take_out(packed, beside, name)
+    elif packed.exists():
+        return packed, name
+    return beside, name
+
+
+def _file_in(folder: Path, name: str, contents: _Contents, is_export: bool, given_as_folder: bool) -> Path:
+    """The file of the usual name, unless that is another source's: then one that is named after this source."""
+    usual = folder / FILE_NAME
+    own = folder / f"{'folder' if name == FOLDER else name.replace('/', '-')}.decisions.json"
+    if is_export or own.exists():
+        return own
+    if not usual.exists():
+        return usual
+    decisions = Decisions.read(usual)
+    if decisions.source is None:
+        belongs = _older_file_belongs(decisions, usual, own, name, contents)
+    else:
+        belongs = _belongs(decisions, folder, name, contents, given_as_folder)
+    if not belongs:
+        owner = {None: "another source", FOLDER: "that folder"}.get(decisions.source, decisions.source)
+        owner = f"an earlier {name}" if owner == name else owner
+        contents.found.notes.append(
+            f"The review decisions in {usual} were made about {owner}, and were not used. --decisions would use them."
+        )
+    return usual if belongs else own
+
+
+def _belongs(decisions: Decisions, folder: Path, name: str, contents: _Contents, given_as_folder: bool) -> bool:
+    """Whether decisions that name their source are about this one, which may have been renamed or replaced since."""
+    if decisions.source == FOLDER and given_as_folder:
+        return True
+    owner = str(decisions.source)
+    if owner == name:
+        return contents.share_present(decisions) != 0
+    is_same_file = owner != FOLDER and owner.split("/")[0] == name.split("/")[0]  # another place in one archive
+    is_gone = not (folder / owner.split("/")[0]).exists()
+    return (is_same_file or is_gone or given_as_folder) and (contents.share_present(decisions) or 0) > 0.5
+
+
+def _older_file_belongs(decisions: Decisions, file: Path, own: Path, name: str, contents: _Contents) -> bool:
+    """Whether a file of version 1 or 2, which does not name its source, is about this one."""
+    itself = file.parent / name.split("/")[0]
+    others = [path for path in sources_in(file.parent) if path != itself]
+    share = contents.share_present(decisions, with_labels=bool(others))
+    if not others:
+        return name == FOLDER or share != 0
+    if share is not None:
+        return share > 0.5 or (name == FOLDER and contents.share_present(decisions) != 0)
+    # It holds only added images or a rate. A source that was written after it is not the one that was reviewed.
+    older = [path.name for path in others if path.stat().st_mtime_ns <= file.stat().st_mtime_ns]
+    if older and (decisions.images or decisions.false_reject_rate is not None):
+        raise InputError(
+            f"{file} does not say whether its decisions are about this source or about {listing(older)}. "
+            f"If they are about this one, rename it to {own.name}; otherwise name it after its own source in that way."
+        )
+    return True
+
+
+def _take_out(packed: Path, beside: Path, name: str) -> None:
+    """Copy an archive's decisions and added images to where a review can go on writing them."""
+    decisions = Decisions.read(packed)
+    images = dict(decisions.images)
+    for key, made in decisions.images.items():
+        if made.file and (packed.parent / made.file).is_file():
+            content = (packed.parent / made.file).read_bytes()
+            copy = f".{beside.stem}-images/{hashlib.sha256(content).hexdigest()[:24]}{Path(made.file).suffix}"
+            write_whole(beside.parent / copy, content)
+            images[key] = replace(made, file=copy)
+        elif made.file:  # it must not come to mean a file outside the archive
+            del images[key]
+    replace(decisions, images=images, source=name).write(beside)
 
 
 def _exported_rate(found: Source) -> float | None:

@@ -1,11 +1,12 @@
 """What each of the user's actions changes in the decisions. Nothing here is saved."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from handful.errors import InputError
-from handful.model.decisions import NO_LABEL, Decision, decision_key, file_key
+from handful.model.decisions import NO_LABEL, Decision, decision_key, file_key, files_of, row_keys
 from handful.report.words import counted
 from handful.review.library import Snapshot
 from handful.sources import one_spelling
@@ -68,41 +69,32 @@ def clear(snapshot: Snapshot, rows: Sequence[int]) -> Edit:
 
 
 def filed(snapshot: Snapshot, decisions: Mapping[int, Decision | None]) -> dict[str, Decision | None]:
-    """The changes by key. A decision follows the content, unless that would make it cover another file too."""
-    source, rows_with = snapshot.source, snapshot.images.rows_with
-    changes: dict[str, Decision | None] = {}
-    for content_hash in {source.hashes[row] for row in decisions}:
-        if len(rows_with.get(content_hash, ())) > 1:
-            changes |= _apart(snapshot, content_hash)
-    for row, made in decisions.items():
-        content_hash, name = source.hashes[row], source.names[row]
-        if earlier_key := snapshot.decisions.key_of(content_hash, name, source.labels[row]):
-            changes[earlier_key] = None
-        has_twins = len(rows_with.get(content_hash, ())) > 1
-        follows_content = made is not None and not has_twins and NO_LABEL not in made.was
-        changes[(decision_key if follows_content else file_key)(content_hash, name)] = made
+    """The changes by key. A decision follows the content, unless that would make it cover another row too."""
+    files, earlier_keys = files_of(snapshot.source), snapshot.decision_keys
+    listings, keys_of_rows = Counter((file.content_hash, file.name) for file in files), row_keys(files)
+
+    def key_for(row: int, made: Decision) -> str:
+        content_hash, name, _ = files[row]
+        if listings[content_hash, name] > 1:
+            return keys_of_rows[row]
+        has_twins = len(snapshot.images.rows_with.get(content_hash, ())) > 1
+        return (file_key if has_twins or NO_LABEL in made.was else decision_key)(content_hash, name)
+
+    # An earlier decision that also covers other rows goes on holding for each of those.
+    replaced = {earlier_keys[row] for row in decisions if row in earlier_keys}
+    others = {row: _decision(snapshot, row) for row, key in earlier_keys.items() if key in replaced}
+    changes: dict[str, Decision | None] = dict.fromkeys(sorted(replaced))
+    changes |= {key_for(row, made): made for row, made in {**others, **decisions}.items() if made}
     return {key: made for key, made in changes.items() if made != snapshot.decisions.images.get(key)}
 
 
-def _apart(snapshot: Snapshot, content_hash: str) -> dict[str, Decision | None]:
-    """A decision that covers several identical files, as one decision for each."""
-    source = snapshot.source
-    changes: dict[str, Decision | None] = {content_hash: None}
-    for row in snapshot.images.rows_with[content_hash]:
-        if snapshot.decisions.key_of(content_hash, source.names[row], source.labels[row]) == content_hash:
-            changes[file_key(content_hash, source.names[row])] = _decision(snapshot, row)
-    return changes
-
-
 def _decision(snapshot: Snapshot, row: int) -> Decision:
-    """What has been decided about this one file, or else a blank decision about it."""
+    """What has been decided about this one row, or else a blank decision about it."""
     source, earlier = snapshot.source, snapshot.decision(row)
     name = source.names[row]
     if earlier and earlier.file == name:
         return earlier
-    listings = snapshot.images.rows_with.get(source.hashes[row], [row])
-    was = tuple(sorted({str(source.labels[other]) for other in listings if source.names[other] == name}))
-    return replace(earlier or Decision(None), was=was, name=name, file=None)
+    return replace(earlier or Decision(None), was=(str(source.labels[row]),), name=name, file=None)
 
 
 def _subject(snapshot: Snapshot, rows: Sequence[int]) -> str:

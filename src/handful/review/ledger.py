@@ -105,7 +105,8 @@ class Ledger:
         self.file = Path(str(source.decisions_file))
         self.library = Library(source, self.file)
         self.began_with_labels = bool((self.library.own.labels != NO_LABEL).any())
-        self.snapshot = Snapshot(self.library.images(source.decisions), source.decisions, source.setup.options)
+        decisions = source.decisions.of_source(source.decisions.source, self.library.own)
+        self.snapshot = Snapshot(self.library.images(decisions), decisions, source.setup.options)
         self.history = History()
         self._slider_moves = 0  # in this run, less those undone; a rate on the command line holds while it is 0
         self._request: str | None = None
@@ -118,7 +119,11 @@ class Ledger:
         content = self.file.read_bytes() if self.file.is_file() else None
         if content == self._content:
             return False
-        self.snapshot, self.history = self._with(Decisions.read(self.file)), History.read(content)
+        stored = Decisions.read(self.file)
+        decisions = stored.of_source(self.snapshot.decisions.source, self.library.own)
+        self.snapshot = self._with(decisions)
+        # The steps speak of files and classes by the names that they had, so they cannot be undone after a renaming.
+        self.history = History.read(content) if decisions.images == stored.images else History()
         self._content = content
         return True
 

@@ -14,7 +14,7 @@ import numpy as np
 from handful.errors import InputError
 from handful.files import write_whole
 from handful.image_files import read_bytes
-from handful.model.decisions import NO_LABEL, Decision, Decisions, decision_key
+from handful.model.decisions import NO_LABEL, Decision, Decisions, decision_key, files_of
 from handful.model.groups import with_stated_groups
 from handful.model.listing import ListedExamples, loose_name
 from handful.model.options import DEFAULT_RATE, FitOptions
@@ -190,8 +190,13 @@ class Snapshot:
         rates = (self.options.false_reject_rate, self.decisions.false_reject_rate)
         return next((rate for rate in rates if rate is not None), DEFAULT_RATE)
 
+    @cached_property
+    def decision_keys(self) -> dict[int, str]:
+        """By row, the key of the decision that holds for it."""
+        return self.decisions.keys_by_row(files_of(self.source))
+
     def decision(self, row: int) -> Decision | None:
-        return self.decisions.about(self.source, row)
+        return self.decisions.images[self.decision_keys[row]] if row in self.decision_keys else None
 
     def title(self, row: int) -> str:
         """The image's name as the user knows it: for an added image, the name under which it was dropped."""

@@ -1,8 +1,9 @@
 """Folders, archives and other tools' tables to rows of path, label and group."""
 
 from handful.sources.descriptions import read_descriptions
-from handful.sources.examples import find_examples
+from handful.sources.examples import find_examples, sources_in
 from handful.sources.headers import column_for
+from handful.sources.left_out import LeftOut, listing
 from handful.sources.options import SourceOptions
 from handful.sources.source import MAX_CLASSES, MAX_EXAMPLES, Source, one_spelling
 from handful.sources.text_tables import spreadsheet_text
@@ -11,12 +12,15 @@ from handful.sources.walking import find_images
 __all__ = [
     "MAX_CLASSES",
     "MAX_EXAMPLES",
+    "LeftOut",
     "Source",
     "SourceOptions",
     "column_for",
     "find_examples",
     "find_images",
+    "listing",
     "one_spelling",
     "read_descriptions",
+    "sources_in",
     "spreadsheet_text",
 ]

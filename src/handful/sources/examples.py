@@ -3,16 +3,17 @@
 import os
 import unicodedata
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from handful.errors import InputError
 from handful.sources.archives import enclosing_archive, unpack
-from handful.sources.layouts import read_layout
+from handful.sources.layouts import read_layout, tables_among
 from handful.sources.options import Request, SourceOptions
 from handful.sources.source import Source, listing
 from handful.sources.tables import read_table
-from handful.sources.walking import is_folder
+from handful.sources.walking import folders_and_files, is_folder
 
 
 def find_examples(
@@ -53,6 +54,17 @@ def find_examples(
     return found
 
 
+def sources_in(folder: Path) -> list[Path]:
+    """The archives in a folder, and those of its tables that list examples."""
+    files = folders_and_files(folder)[1]
+    sources = [file for file in files if enclosing_archive(file)]
+    for table in tables_among(files):
+        with suppress(InputError):
+            read_table(table, Request(SourceOptions(), limited=True, split="train", allow_unlabelled=False))
+            sources.append(table)
+    return sources
+
+
 def _read(path: Path, request: Request) -> Source:
     return read_layout(path, request) if is_folder(path) else read_table(path, request)
 
@@ -65,4 +77,4 @@ def _read_archive(archive: Path, inside: Path, request: Request) -> Source:
     except InputError as error:
         raise InputError(" ".join([str(error).replace(str(folder), str(archive)), *remarks])) from error
     notes = [*remarks, *(note.replace(str(folder), str(archive)) for note in found.notes)]
-    return replace(found, notes=notes, layout=f"{found.layout} in an archive", decisions_folder=archive.parent)
+    return replace(found, notes=notes, layout=f"{found.layout} in an archive")

@@ -9,7 +9,7 @@ from handful.sources.walking import folders_and_files, walk_entries
 
 def read_class_folders(root: Path, folders: list[Path], loose: list[Path], limited: bool) -> Source:
     """List the images in each of the root's `folders`, labelled with that folder's name. There may be none."""
-    source = Source(root, [], [], [], [], decisions_folder=root, unlabelled=list(filter(is_image, loose)))
+    source = Source(root, [], [], [], [], origin=root, unlabelled=list(filter(is_image, loose)))
     unlisted: list[str] = []
     empty, skipped, classes = [], [], set()
     for folder in folders:

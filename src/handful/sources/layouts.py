@@ -45,7 +45,7 @@ def read_layout(root: Path, request: Request) -> Source:
     except InputError as error:
         raise InputError(" ".join([str(error), *failures[:2]])) from error
     if source.root == root:
-        unread = [table for table in _tables_among(files) if table not in tables and table.suffix != ".txt"]
+        unread = [table for table in tables_among(files) if table not in tables and table.suffix != ".txt"]
         source.notes.extend(f"If {table} holds the right labels, give that file as the source." for table in unread[:1])
     if is_official or not classes:
         source.notes.extend(failures[:2])
@@ -57,14 +57,14 @@ def _by_label(request: Request) -> Request:
     return replace(request, options=replace(request.options, label_column=request.options.label_column or "label"))
 
 
-def _tables_among(files: list[Path]) -> list[Path]:
+def tables_among(files: list[Path]) -> list[Path]:
     tables = [file for file in files if file.suffix.lower() in TABLE_SUFFIXES and not _NOT_LABELS.search(file.name)]
     return tables if len(tables) <= MOST_TABLES else [table for table in tables if table.suffix.lower() == ".csv"][:1]
 
 
 def _tables_in(folder: Path) -> list[Path]:
     with suppress(OSError):
-        return _tables_among(folders_and_files(folder)[1])
+        return tables_among(folders_and_files(folder)[1])
     return []
 
 
@@ -75,7 +75,7 @@ def _likely_tables(folders: list[Path], files: list[Path], classes: list[Path], 
     if len(classes) > 1 and not (request.options.path_column or request.options.label_column):
         return []
     stores = [folder for folder in folders if is_storage(folder.name) and not split_in(folder.name) and not classes]
-    return _tables_among(files) + [table for folder in stores for table in _tables_in(folder)]
+    return tables_among(files) + [table for folder in stores for table in _tables_in(folder)]
 
 
 def _from_tables(root: Path, tables: list[Path], request: Request, failures: list[str]) -> Source | None:
@@ -180,7 +180,7 @@ def _has_labels(folder: Path) -> bool:
 
 
 def _why_empty(root: Path, files: list[Path]) -> str:
-    if tables := [table for table in _tables_among(files) if table.suffix.lower() != ".txt"]:
+    if tables := [table for table in tables_among(files) if table.suffix.lower() != ".txt"]:
         return f"{root} has no class folders with images. If {tables[0]} lists the examples, use that table."
     if any(map(is_image, files)):
         return (

@@ -2,11 +2,12 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from handful.errors import InputError
+from handful.sources.left_out import LeftOut
+from handful.sources.left_out import listing as listing
 
 MAX_EXAMPLES = 20_000
 MAX_CLASSES = 1_000
@@ -23,7 +24,8 @@ class Source:
         labels: Each file's class, in one spelling.
         notes: Sentences for the user on what was left out or assumed.
         layout: What kind of source it is, such as "class folders".
-        decisions_folder: Where its decisions file belongs: `root`, or beside an archive.
+        origin: The folder of class folders, or the table, that gave the labels. In an archive, it is temporary.
+        left_out: The files that are no examples, with the reasons. `notes` sums them up.
         unlabelled: Images that are no examples: those in no class folder, or in rows without a label.
         columns: A table's other columns, by header.
         groups: The table's column `group`, if it has one. An empty cell stands for no group.
@@ -37,7 +39,8 @@ class Source:
     labels: list[str]
     notes: list[str]
     layout: str = "class folders"
-    decisions_folder: Path = Path()
+    origin: Path = Path()
+    left_out: LeftOut = field(default_factory=LeftOut)
     unlabelled: list[Path] = field(default_factory=list)
     columns: dict[str, list[str]] = field(default_factory=dict)
     groups: list[str] | None = None
@@ -69,9 +72,3 @@ def check_limits(examples: int, classes: int) -> None:
         raise InputError(f"There are over {MAX_EXAMPLES:,} examples, the limit for a model. Use fewer of each class.")
     if classes > MAX_CLASSES:
         raise InputError(f"There are over {MAX_CLASSES:,} classes, the limit for a model. Merge or drop some.")
-
-
-def listing(names: Sequence[str], most: int = 5) -> str:
-    """The first few names, quoted, for a note or a message."""
-    shown = ", ".join(repr(name[:80]) for name in names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

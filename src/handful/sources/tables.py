@@ -48,7 +48,7 @@ def read_table(table: Path, request: Request, around: Path | None = None) -> Sou
             raise InputError("none of its rows has a label. Fill some in.")
     except InputError as error:
         raise InputError(f"Cannot take examples from {table}: {str(error).removesuffix('.')}.") from error
-    source = replace(source, layout=f"the table {table.name}", decisions_folder=table.parent)
+    source = replace(source, layout=f"the table {table.name}", origin=table)
     return _with_other_columns(source, header, columns, [entry for entry in entries if entry.label])
 
 

@@ -65,13 +65,17 @@ def folders_and_files(folder: Path) -> tuple[list[Path], list[Path]]:
 
 def visible_entries(folder: Path) -> list[Path]:
     """A folder's entries without hidden and system files, sorted by code point however accents are stored."""
-    entries = [path for path in folder.iterdir() if path.name[0] != "." and path.name.lower() not in _SYSTEM_NAMES]
+    entries = [path for path in folder.iterdir() if not _is_hidden(path.name)]
     return sorted(entries, key=lambda path: (one_spelling(path.name), path.name))
 
 
 def is_folder(path: Path) -> bool:
     """Like `Path.is_dir`, which before Python 3.14 raises on a forbidden or overlong path."""
     return os.path.isdir(path)  # noqa: PTH112
+
+
+def _is_hidden(name: str) -> bool:
+    return name.startswith(".") or name.lower() in _SYSTEM_NAMES or name.endswith(".decisions.json")
 
 
 def _real(path: Path) -> Path:

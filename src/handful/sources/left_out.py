@@ -1,0 +1,43 @@
+"""The account of the files that a reader passes over, so that none goes missing without a word."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+MOST_NAMED = 5
+
+# Each reason completes the sentence "Left out ...".
+CLIPS = "video clips"
+PLACEHOLDERS = "iCloud placeholders, whose files are not on this machine until you download them"
+NOT_IMAGES = "files that are not images in a supported format"
+
+
+@dataclass
+class LeftOut:
+    """The names of the files that were passed over, by the reason for it."""
+
+    by_reason: dict[str, list[str]] = field(default_factory=dict)
+
+    def add(self, reason: str, *names: str) -> None:
+        if names:
+            self.by_reason.setdefault(reason, []).extend(names)
+
+    def __iter__(self) -> Iterator[tuple[str, str]]:
+        """Each name with its reason."""
+        return ((name, reason) for reason, names in self.by_reason.items() for name in names)
+
+    def __len__(self) -> int:
+        return sum(map(len, self.by_reason.values()))
+
+    def notes(self) -> list[str]:
+        """A sentence for each reason, which names the first files and counts the rest."""
+        whole_list = " The command handful files lists them all."
+        return [
+            f"Left out {reason}: {listing(names)}.{whole_list * (len(names) > MOST_NAMED)}"
+            for reason, names in self.by_reason.items()
+        ]
+
+
+def listing(names: Sequence[str], most: int = MOST_NAMED) -> str:
+    """The first few names, quoted, for a note or a message."""
+    shown = ", ".join(repr(name[:80]) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
