@@ -75,7 +75,7 @@ def run_load(url: str, model: Model, requests: int, clients: int, watch: Callabl
         elif number % 50 == 1:
             pieces, expected = [b"no multipart"], 400
         elif number % 50 == 2:
-            pieces, expected = [part("a.png", field="image"), png(0, 0), b"\r\n", END], 422
+            pieces, expected = [END], 422
         status, answer = post(url, pieces, chunked=number % 400 >= 200)
         if status == 200:
             return "200" if expected == 200 and answer == [records[name] for name in names] else "wrong"

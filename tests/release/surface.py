@@ -123,7 +123,7 @@ def routes(run, folder):
         found = [f"{method.upper()} {path}" for path, methods in described.items() for method in methods]
         found += [f"GET {path}" for path in ("/", "/docs", "/openapi.json") if client.get(path).is_success]
         image = ("0.png", (NEW / "0.png").read_bytes())
-        refused = client.post("/predict", files={"other": image})
+        refused = client.post("/predict", data={"other": "no image"})
         return {
             "serve": found,
             "POST /predict": _keys(client.post("/predict", files={"files": image}).json()),

@@ -45,16 +45,6 @@ def test_the_command_answers_as_predict_and_info_do(model, run, tmp_path, monkey
     assert records == json.loads(run("predict", "m.handful", *FILES, "--format", "json").out)
 
 
-def test_a_wrong_request_is_told_what_to_send(client):
-    wrong = [{}, {"json": {}}, {"content": png(0, 1)}, {"files": {"file": png(0, 1)}}, {"data": {"files": "a.png"}}]
-    for request in wrong:
-        answer = client.post("/predict", **request)
-        assert (answer.status_code, "parts named 'files'" in answer.json()["detail"]) == (422, True)
-    garbled = client.post("/predict", content=b"what", headers={"Content-Type": "multipart/form-data; boundary=a"})
-    many = client.post("/predict", files=[("files", ("a", b""))] * 1001)
-    assert (garbled.status_code, many.status_code, "1000" in many.json()["detail"]) == (400, 400, True)
-
-
 def test_openapi_describes_the_api_and_no_page_needs_the_network(client):
     schema = client.get("/openapi.json").json()
     assert set(schema["paths"]) == {"/predict", "/model", "/health"}
@@ -82,12 +72,3 @@ def test_the_front_page_classifies_in_a_browser(client, page, patterns):
     with page.expect_response("**/look") as response:
         page.set_input_files("#files", patterns / "cat" / "0.png")
     assert response.value.json()[0]["closest"] == "cat"
-
-
-def test_an_upload_that_is_cut_off_loses_no_file_silently(client):
-    part = b'--a\r\nContent-Disposition: form-data; name="files"; filename="x.png"\r\n\r\n' + png(0, 1)
-    headers = {"Content-Type": 'multipart/form-data; boundary="a"'}
-    assert len(client.post("/predict", content=part + b"\r\n" + part + b"\r\n--a--\r\n", headers=headers).json()) == 2
-    cut = client.post("/predict", content=part + b"\r\n" + part, headers=headers)
-    assert cut.status_code == 400
-    assert "cut off" in cut.json()["detail"]

@@ -103,7 +103,7 @@ def test_a_token_guards_everything_but_health(model, client_of):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has a second loopback address")
 def test_on_another_address_that_address_and_the_given_names_are_allowed(model, client_of):
-    access = Access(names=Access.at("127.0.0.1", also_called=["parts.example"]).names)  # as for "all addresses"
-    client = client_of(create_api(model, access), "127.0.0.2")
+    client = client_of(create_api(model, Access.at("127.0.0.1", "secret", ["parts.example"])), "127.0.0.2")
+    client.headers["Authorization"] = "Bearer secret"
     hosts = ["127.0.0.2:80", "PARTS.example", "127.0.0.3", "other.example"]
     assert [client.get("/model", headers={"Host": host}).status_code for host in hosts] == [200, 200, 403, 403]

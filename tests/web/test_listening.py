@@ -13,7 +13,10 @@ def no_binding(monkeypatch):
     monkeypatch.setattr(socket.socket, "bind", lambda *_: pytest.fail("a socket was bound"))
 
 
-@pytest.mark.parametrize("options", [["--host", "0.0.0.0"], ["--host", "::"], ["--host", "0.0.0.0", "--token", ""]])
+@pytest.mark.parametrize(
+    "options",
+    [["--host", "0.0.0.0"], ["--host", "::"], ["--host", "0.0.0.0", "--token", ""], ["--allow-host", "parts.example"]],
+)
 def test_an_open_address_without_a_token_is_refused_before_binding(run, no_binding, options):
     assert "needs a token" in run("serve", "absent.handful", *options, status=1).err
 
@@ -21,7 +24,14 @@ def test_an_open_address_without_a_token_is_refused_before_binding(run, no_bindi
 def test_with_a_token_an_open_address_answers_to_the_machine_and_the_given_names(no_binding):
     access = Access.at("0.0.0.0", "secret", ["Parts.Example:8000"])
     assert (access.address, access.token) == ("0.0.0.0", "secret")
-    assert {"parts.example", socket.gethostname().lower(), "localhost"} <= access.names
+    assert {socket.gethostname().lower(), "localhost"} <= access.names
+    assert access.outer_names == {"parts.example"}
+
+
+def test_an_outer_name_may_be_a_pasted_address_but_no_pattern():
+    assert Access.at("127.0.0.1", "secret", ["https://parts.example/line-1/"]).outer_names == {"parts.example"}
+    with pytest.raises(InputError, match="takes one name"):
+        Access.at("127.0.0.1", "secret", ["*.example"])
 
 
 @pytest.mark.parametrize("host", ["127.0.0.1", "localhost", "[::1]"])

@@ -1,8 +1,8 @@
 """The HTTP API of `handful serve`."""
 
-from typing import Annotated, Any, get_type_hints
+from typing import Any, get_type_hints
 
-from fastapi import Depends, FastAPI, File, Request, UploadFile
+from fastapi import Depends, FastAPI, Request
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel, Field, create_model
 
@@ -13,7 +13,7 @@ from handful.model.inspection.model import InspectedPart, InspectionModel
 from handful.model.model import Model, Prediction
 from handful.report.listing import rounded
 from handful.web.application import Json, new_app, serve_page
-from handful.web.guards import DEFAULT_QUEUE, MAX_REQUEST_BYTES, PAGES
+from handful.web.guards import DEFAULT_QUEUE, MAX_REQUEST_BYTES, PAGES, Queue
 from handful.web.listening import Access
 from handful.web.uploads import UploadWorkers
 
@@ -24,7 +24,7 @@ REFUSALS = {
     403: "The Host or Origin header is foreign.",
     408: "The upload stalled.",
     413: f"The request is over {MAX_REQUEST_BYTES / 1e6:g} MB.",
-    422: "No file part is named `files`.",
+    422: "The request holds no image.",
     503: "The queue is full; see Retry-After.",
 }
 
@@ -60,7 +60,7 @@ def create_api(model: Model, access: Access, queue: int = DEFAULT_QUEUE) -> Fast
     encoder = model.setup.inspection.encoder if model.setup.inspection else model.setup.image_encoder
     description, workers = describe(model), UploadWorkers()
     encoder.start()
-    app = new_app(access, queue, summary="Classifies images, and says when one is of no known class.")
+    app = new_app(access, Queue(queue), summary="Classifies images, and says when one is of no known class.")
     token = [Depends(HTTPBearer(auto_error=False))] if access.token else []  # for OpenAPI; the guard checks it
 
     def record(name: str, content: bytes) -> dict[str, Any]:
@@ -77,9 +77,10 @@ def create_api(model: Model, access: Access, queue: int = DEFAULT_QUEUE) -> Fast
         responses={status: {"model": Refusal, "description": text} for status, text in REFUSALS.items()},
         dependencies=token,
     )
-    async def predict(request: Request, files: Annotated[list[UploadFile], File(description="Images.")]) -> Json:
+    async def predict(request: Request, name: str = "") -> Json:
         """One record a file, in order. An unreadable file gets a record with the status `error`."""
-        return Json(await workers.map(record, files, request))
+        async with workers.received(request, name) as files:
+            return Json(await workers.map(record, files, request))
 
     @app.get("/model", operation_id="model", response_model=dict[str, Any], dependencies=token)
     async def describe_model() -> Json:
@@ -93,9 +94,10 @@ def create_api(model: Model, access: Access, queue: int = DEFAULT_QUEUE) -> Fast
         return {"status": "ok"}
 
     @app.post("/look", include_in_schema=False)
-    async def look(request: Request, files: list[UploadFile]) -> Json:
+    async def look(request: Request) -> Json:
         """For the page alone: a browser cannot show every format, or turn every image as the model does."""
-        return Json(await workers.map(record_with_picture, files, request))
+        async with workers.received(request) as files:
+            return Json(await workers.map(record_with_picture, files, request))
 
     serve_page(app, "bench", *PAGES)
     return app

@@ -1,6 +1,7 @@
 """What the two servers share: the guard, JSON that carries any name, and errors as one sentence."""
 
 import mimetypes
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from fastapi.staticfiles import StaticFiles
 from handful import __version__, report
 from handful.errors import HandfulError
 from handful.report.listing import json_text
-from handful.web.guards import DEFAULT_QUEUE, Guard
+from handful.web.guards import Guard, Outcome, Queue
 from handful.web.listening import Access
 
 mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say text/plain, which browsers will not run
@@ -27,10 +28,12 @@ class Json(JSONResponse):
         return json_text(content).encode()
 
 
-def new_app(access: Access, queue: int = DEFAULT_QUEUE, **settings: Any) -> FastAPI:
+def new_app(
+    access: Access, queue: Queue | None = None, observe: Callable[[Outcome], None] | None = None, **settings: Any
+) -> FastAPI:
     """An application without FastAPI's documentation pages, which load their code from a CDN."""
     app = FastAPI(title="Handful", version=__version__, docs_url=None, redoc_url=None, **settings)
-    app.add_middleware(Guard, access=access, queue=queue)
+    app.add_middleware(Guard, access=access, queue=queue or Queue(), observe=observe)
 
     @app.exception_handler(HandfulError)
     async def refused(request: Request, error: HandfulError) -> Json:
@@ -39,8 +42,6 @@ def new_app(access: Access, queue: int = DEFAULT_QUEUE, **settings: Any) -> Fast
     @app.exception_handler(RequestValidationError)
     async def malformed(request: Request, error: RequestValidationError) -> Json:
         first = error.errors()[0]
-        if "files" in first["loc"]:
-            return Json({"detail": "Send multipart/form-data with parts named 'files', each with a file name."}, 422)
         return Json({"detail": f"{'.'.join(map(str, first['loc']))}: {first['msg']}."}, 422)
 
     return app

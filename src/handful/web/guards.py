@@ -1,23 +1,30 @@
-"""What every request must pass before a route sees it: Host, Origin, token or secret, size and queue length."""
+"""What every request must pass before a route sees it: Host, Origin, token or secret, size, pace and queue length."""
 
 import asyncio
+import json
+import logging
 import secrets
+import time
+from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 
-from python_multipart.multipart import parse_options_header
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from handful.errors import HandfulError
 from handful.web.listening import Access, host_name
 
 MAX_REQUEST_BYTES = 100_000_000
 DEFAULT_QUEUE = 64
-TAIL_BYTES = 4096  # of an upload, in which its closing boundary is looked for
-STALL_SECONDS = 30  # of silence in an upload, which holds a place in the queue
+STALL_SECONDS = 30  # by which an upload may fall behind the slowest pace, since it holds a place in the queue
+SLOWEST_BYTES_A_SECOND = 10_000
 LINGER_SECONDS = 10
 PAGES = ("/", "/docs")
+PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip", "via")
 SAFETY_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' data:; base-uri 'none'; form-action 'self'; "
     "frame-ancestors 'none'",
@@ -27,55 +34,90 @@ SAFETY_HEADERS = {
     "Cache-Control": "no-cache",
 }
 
+logger = logging.getLogger(__name__)
+
+
+@dataclass
+class Queue:
+    """How many POST requests may be in hand at once, and how many are."""
+
+    size: int = DEFAULT_QUEUE
+    taken: int = 0
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a POST request ended. `detail` is the reason that was given for a refusal or a failure."""
+
+    code: int
+    seconds: float
+    detail: str
+
 
 class Guard:
     """ASGI middleware. It decides from the headers, so a refused body is never stored.
 
-    Args:
-        queue: How many POST requests may be in hand at once.
+    Every failure behind it becomes one sentence for the client, and is logged.
     """
 
-    def __init__(self, app: ASGIApp, access: Access, queue: int) -> None:
+    def __init__(
+        self, app: ASGIApp, access: Access, queue: Queue, observe: Callable[[Outcome], None] | None = None
+    ) -> None:
         self._app = app
         self._access = access
-        self._free_places = queue
+        self._queue = queue
+        self._observe = observe
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] != "http":
-            await self._app(scope, receive, send)
-            return
-        headers, places = Headers(scope=scope), int(scope["method"] == "POST")
+        headers, started = Headers(scope=scope), time.perf_counter()
         exchange = _Exchange(headers, receive, send)
         try:
-            self._check_sender(scope, headers)
-            if self._access.secret:
-                scope = _below_secret(scope, self._access.secret)
-            _check_size(int(headers.get("content-length", 0)))
-            if places > self._free_places:
-                raise HTTPException(503, "The queue is full: try again in a moment.", {"Retry-After": "1"})
-        except HTTPException as refusal:
-            response = JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
-            await response(scope, exchange.receive, exchange.send)
-        else:
-            self._free_places -= places
-            try:
-                await self._app(scope, exchange.receive, exchange.send)
-            finally:
-                self._free_places += places
+            await self._pass_on(scope, headers, exchange)
+        except (Exception, asyncio.CancelledError) as error:
+            refusal = _as_refusal(error)
+            if not exchange.code:
+                response = JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
+                await response(scope, exchange.receive, exchange.send)
+        if self._observe and scope["method"] == "POST":
+            self._observe(Outcome(exchange.code, time.perf_counter() - started, exchange.detail))
         await exchange.finish()
 
-    def _check_sender(self, scope: Scope, headers: Headers) -> None:
+    async def _pass_on(self, scope: Scope, headers: Headers, exchange: "_Exchange") -> None:
+        self._check_site(scope, headers)
+        if self._access.secret:
+            scope = _below_secret(scope, self._access.secret)
+        else:
+            self._check_token(scope, headers)
+        _check_size(int(headers.get("content-length", 0)))
+        places = int(scope["method"] == "POST")
+        if self._queue.taken + places > self._queue.size:
+            raise HTTPException(503, "The queue is full: try again in a moment.", {"Retry-After": "1"})
+        self._queue.taken += places
+        try:
+            await self._app(scope, exchange.receive, exchange.send)
+        finally:
+            self._queue.taken -= places
+
+    def _check_site(self, scope: Scope, headers: Headers) -> None:
         """A foreign Host is DNS rebinding; a foreign Origin is another site's page in the user's browser."""
         host, arrived_at = headers.get("host", "").lower(), (scope.get("server") or [None])[0]
-        if host_name(host) not in {*self._access.names, arrived_at}:
+        if host_name(host) not in {*self._access.names, *self._access.outer_names, arrived_at}:
             raise HTTPException(403, "The Host header names another server. handful serve has --allow-host for that.")
-        if headers.get("origin", f"http://{host}").lower() not in (f"http://{host}", f"https://{host}"):
+        # A proxy may rewrite the Host, or drop its port. The Origin keeps the name that the browser used.
+        origin = headers.get("origin", f"http://{host}").lower().partition("://")[2]
+        if origin != host and host_name(origin) not in self._access.outer_names:
             raise HTTPException(403, "The Origin header names another site, whose pages may not use this server.")
-        if self._access.token and _needs_token(scope["path"], headers):
+
+    def _check_token(self, scope: Scope, headers: Headers) -> None:
+        if not _needs_token(scope["path"], headers):
+            return
+        if self._access.token:
             scheme, _, token = headers.get("authorization", "").partition(" ")
             if scheme.lower() != "bearer" or not secrets.compare_digest(token.encode(), self._access.token.encode()):
                 advice = "The token is missing or wrong: send the header 'Authorization: Bearer TOKEN'."
                 raise HTTPException(401, advice, {"WWW-Authenticate": "Bearer"})
+        elif any(name in headers for name in PROXY_HEADERS):
+            raise HTTPException(403, "A server behind a proxy needs a token: start it with HANDFUL_TOKEN set.")
 
 
 def _below_secret(scope: Scope, secret: str) -> Scope:
@@ -97,46 +139,72 @@ def _check_size(size: int) -> None:
         raise HTTPException(413, f"The request is over the limit of {MAX_REQUEST_BYTES / 1e6:g} MB: send less at once.")
 
 
+def _as_refusal(error: BaseException) -> HTTPException:
+    """What the client is told. A failure of the server's own is logged too, with a traceback only if it is a bug."""
+    if isinstance(error, HTTPException):
+        return error
+    if isinstance(error, ClientDisconnect):
+        return HTTPException(400, "The client has gone.")
+    if isinstance(error, asyncio.CancelledError):
+        return HTTPException(503, "The server is stopping: send the request again.", {"Retry-After": "1"})
+    cause = error.strerror if isinstance(error, OSError) and error.strerror else type(error).__name__
+    is_bug = not isinstance(error, OSError | MemoryError | HandfulError)
+    logger.error("A request failed: %s", str(error) or cause, exc_info=error if is_bug else None)
+    return HTTPException(500, f"The server failed ({cause}): its operator can see why.")
+
+
 class _Exchange:
-    """One request's messages. It counts the body as it comes, since a chunked one declares no length."""
+    """One request's messages. It counts the body as it comes, since a chunked one declares no length.
+
+    Attributes:
+        code: The response's status, or 0 until it has begun.
+    """
 
     def __init__(self, headers: Headers, receive: Receive, send: Send) -> None:
+        self.code = 0
+        self.detail = ""
         self._receive = receive
         self._send = send
         self._size = 0
+        self._seconds_behind = 0.0
         self._uploading = "transfer-encoding" in headers or int(headers.get("content-length", 0)) > 0
         self._answered_early = False
-        self._boundary = parse_options_header(headers.get("content-type"))[1].get(b"boundary")
-        self._tail = b""
 
     async def receive(self) -> Message:
+        started = time.monotonic()
         try:
-            async with asyncio.timeout(STALL_SECONDS if self._uploading else None):
+            async with asyncio.timeout(STALL_SECONDS - self._seconds_behind if self._uploading else None):
                 message = await self._receive()
         except TimeoutError:
-            raise HTTPException(408, f"Nothing of the upload came for {STALL_SECONDS} s: send it again.") from None
+            pace = f"{SLOWEST_BYTES_A_SECOND / 1000:g} kB a second"
+            raise HTTPException(408, f"The upload stalled, or came at under {pace}: send it again.") from None
+        size = len(message.get("body", b""))
+        lost = time.monotonic() - started - size / SLOWEST_BYTES_A_SECOND
+        self._seconds_behind = max(0.0, self._seconds_behind + lost)
         self._uploading = message.get("more_body", False)
-        self._size += len(message.get("body", b""))
+        self._size += size
         _check_size(self._size)
-        if self._boundary and message.get("body") is not None and self._size:
-            self._tail = (self._tail + message["body"])[-TAIL_BYTES:]
-            if not self._uploading and b"--%s--" % self._boundary not in self._tail:  # the parser would drop the part
-                raise HTTPException(400, "The upload is cut off before its closing boundary: send it again.")
         return message
 
     async def send(self, message: Message) -> None:
         if message["type"] == "http.response.start":
-            headers = MutableHeaders(scope=message)
+            self.code, headers = message["status"], MutableHeaders(scope=message)
             for name, value in SAFETY_HEADERS.items():
                 headers.setdefault(name, value)
-        elif self._uploading and not message.get("more_body"):
-            self._answered_early, message = True, {**message, "more_body": True}
+            if self.code == 408:
+                headers["Connection"] = "close"
+        elif not message.get("more_body"):
+            if self.code >= 400:
+                with suppress(ValueError, KeyError):
+                    self.detail = json.loads(message["body"])["detail"]
+            if self._uploading:
+                self._answered_early, message = True, {**message, "more_body": True}
         await self._send(message)
 
     async def finish(self) -> None:
         """Discard the rest of a refused upload. Hanging up on it would show the client a reset, not the reason."""
         if self._answered_early:
-            with suppress(TimeoutError):
+            with suppress(TimeoutError, asyncio.CancelledError):
                 async with asyncio.timeout(LINGER_SECONDS):
                     while (await self._receive()).get("more_body"):
                         pass

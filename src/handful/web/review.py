@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
-from fastapi import APIRouter, FastAPI, HTTPException, Request, Response, UploadFile
+from fastapi import APIRouter, FastAPI, HTTPException, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import FileResponse
 from starlette.background import BackgroundTask
@@ -84,9 +84,10 @@ def _new_images(session: Session) -> APIRouter:
     inbox, refitter, feed = session.inbox, session.refitter, session.feed
 
     @router.post("/new")
-    async def upload(request: Request, files: list[UploadFile]) -> Json:
-        images = await workers.map(inbox.embed, files, request)
-        causes = await run_in_threadpool(inbox.take, [file.filename or "" for file in files], images)
+    async def upload(request: Request) -> Json:
+        async with workers.received(request) as files:
+            images = await workers.map(inbox.embed, files, request)
+        causes = await run_in_threadpool(inbox.take, [file.name for file in files], images)
         return Json({"causes": causes, "version": refitter.version})
 
     @router.get("/new/left-out")
