@@ -124,7 +124,11 @@ class _Connection(H11Protocol):
         return is_waiting
 
     def _await_head(self) -> None:
-        self._head_deadline = self.loop.call_later(HEAD_SECONDS, lambda: self._is_answering() or self.transport.close())
+        self._head_deadline = self.loop.call_later(HEAD_SECONDS, self._close_if_idle)
+
+    def _close_if_idle(self) -> None:
+        if not self._is_answering():
+            self.transport.close()
 
     def _is_answering(self) -> bool:
         return self.cycle is not None and not self.cycle.response_complete
