@@ -16,9 +16,13 @@ INTRODUCTION = """\
 <!-- Written by scripts/command_reference.py -->
 
 - Results go to standard output, as UTF-8; progress and notes go to standard error. `--debug` shows a traceback.
-- The exit status is 0 when the job ran, even if some files were unreadable; 1 when it could not; 2 for a wrong call.
-- Without `--format`, the ending of `-o` decides: `.txt` is a table, and an unknown ending is CSV.
-- A file is written whole or not at all. Your images are never changed, moved or deleted.
+- The exit status is 0 when the job ran, even if some files were unreadable; 1 when it could not; 2 for a wrong call;
+  and 130 after Ctrl+C or SIGTERM, which both remove temporary and partial files.
+- Without `--format`, the ending of `-o` decides: `.csv`, `.tsv`, `.xlsx`, `.json`, `.jsonl`, `.parquet`, or `.txt`
+  for a table. The ending of another format, such as `.xls`, is refused, and an unknown one is CSV. A workbook holds
+  1,048,575 rows at most.
+- Outputs are checked before the work starts. A file is written whole or not at all, and one that is replaced keeps
+  its permissions. Your images are never changed, moved or deleted.
 """
 
 

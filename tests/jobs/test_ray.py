@@ -28,6 +28,11 @@ for _ in range(2):
 print(cluster.address, flush=True)
 input()
 """
+CRASHING = """
+import os, sys
+def arm():
+    sys.addaudithook(lambda event, details: event == "open" and str(details[0]).endswith("wrong.png") and os._exit(1))
+"""
 
 
 def wait_for(condition, seconds=180):
@@ -67,7 +72,7 @@ def workers(node):
     found = []
     for process in node.children(recursive=True):
         with suppress(psutil.Error):
-            if "".join(process.cmdline()).startswith("ray::MapWorker"):
+            if "".join(process.cmdline()).startswith("ray::_answer_block"):
                 found.append(process)
     return found
 
@@ -99,15 +104,22 @@ def test_two_nodes_give_the_local_rows_though_a_worker_is_killed(cluster, tmp_pa
     assert (tmp_path / "ray.jsonl").read_bytes() == (tmp_path / "local.jsonl").read_bytes()
 
 
-def test_a_local_ray_resumes_a_job(run, patterns, tmp_path):
-    expected = run("predict", MODEL, patterns, "--format", "jsonl").out.splitlines()
+def test_a_local_ray_resumes_a_job_and_outlives_an_image_that_ends_its_worker(run, patterns, tmp_path):
+    paths = [patterns / "ant" / "0.png", patterns / "cat", patterns / "ant" / "wrong.png", patterns / "ant" / "1.png"]
+    expected = run("predict", MODEL, *paths, "--format", "jsonl").out.splitlines()
     header = {"version": 1, "model": hashlib.sha256(MODEL.read_bytes()).hexdigest()}
     earlier = json.loads(expected[0]) | {"label": "from before"}
     journal_path(output := tmp_path / "a.jsonl").write_text(f"{json.dumps(header)}\n{json.dumps(earlier)}\n")
-    told = predict("--ray", patterns, "-o", output, "--resume").communicate(timeout=300)[1]
-    assert told.endswith("0 unreadable.\n")
+    (tmp_path / "crashing.py").write_text(CRASHING)
+    workers_crash = {
+        "RAY_JOB_CONFIG_JSON_ENV_VAR": json.dumps({"runtime_env": {"worker_process_setup_hook": "crashing.arm"}})
+    }
+    environment = os.environ | workers_crash | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
+    told = predict("--ray", *paths, "-o", output, "--resume", env=environment).communicate(timeout=300)[1]
+    assert told.endswith("1 unreadable.\n")
     first, *others = output.read_text().splitlines()
-    assert (json.loads(first)["label"], others) == ("from before", expected[1:])
+    assert "crashed the worker" in json.loads(others[8])["error"]
+    assert (json.loads(first)["label"], others[:8], others[9:]) == ("from before", expected[1:9], expected[10:])
 
 
 @pytest.mark.parametrize(

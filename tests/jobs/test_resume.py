@@ -50,7 +50,7 @@ def test_a_killed_job_resumes_to_the_same_file(run, patterns, tmp_path, monkeypa
         journal.write(b'{"path": "half a li')
     answered, answer = [], Model.answer
     monkeypatch.setattr(Model, "answer", lambda *given: answered.append(given) or answer(*given))
-    assert run("predict", MODEL, patterns, "-o", output, "--resume").err == summary
+    assert run("predict", MODEL, patterns, "-o", output, "--resume").err.endswith(summary)
     assert len(answered) == 25 - 9
     assert output.read_bytes() == whole.read_bytes()
     assert list(output.parent.iterdir()) == [output]

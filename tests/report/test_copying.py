@@ -3,7 +3,7 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
-from handful.report.copying import copy_into, folder_names
+from handful.report.copying import folder_names
 
 
 @given(st.lists(st.text(alphabet="aA./\\ _\0:猫", max_size=4), unique=True))
@@ -19,15 +19,4 @@ def test_a_plain_label_keeps_its_name():
         "a/b": "a_b (2)",
         "NUL": "_NUL",
         "猫 1": "猫 1",
-    }
-
-
-def test_nothing_is_overwritten_or_doubled(tmp_path):
-    source = tmp_path / "x.jpg"
-    for content in (b"one", b"two", b"one", b"two"):
-        source.write_bytes(content)
-        copy_into(source, tmp_path / "out")
-    assert {file.name: file.read_bytes() for file in (tmp_path / "out").iterdir()} == {
-        "x.jpg": b"one",
-        "x (2).jpg": b"two",
     }

@@ -41,7 +41,7 @@ def add(
 
     if label == "" or (label is None and (len(paths) > 1 or _only_images(paths[0]))):
         raise typer.BadParameter("name the class of these images with --label, or give one folder of class folders")
-    check_targets([output], paths)
+    check_targets([output or model_file], paths)
     source: StoredExamples | ListedExamples = StoredExamples(paths[0], options=source_options)
     if label is not None:
         images = list(find_images(paths))

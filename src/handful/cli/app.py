@@ -2,7 +2,11 @@
 
 import io
 import os
+import signal
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Annotated
 
 import typer
@@ -72,7 +76,7 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Exit with 0 when the job ran, 1 when it could not, and 2 for a wrong call."""
+    """Exit with 0 when the job ran, 1 when it could not, 2 for a wrong call, and 130 when it was told to stop."""
     arguments = sys.argv[1:] if arguments is None else arguments
     for stream in (sys.stdin, sys.stdout):
         if isinstance(stream, io.TextIOWrapper):
@@ -80,12 +84,25 @@ def main(arguments: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(newline="")  # or Windows would add a second carriage return to each line of CSV
     try:
-        app(predict.with_ray_address([word for word in arguments if word != "--debug"]), prog_name="handful")
+        with _stopping_as_on_ctrl_c():
+            app(predict.with_ray_address([word for word in arguments if word != "--debug"]), prog_name="handful")
     except Exception as error:
         if "--debug" in arguments:
             raise
         typer.echo(f"Error: {printable(_explain(error))}", err=True)
         sys.exit(1)
+
+
+@contextmanager
+def _stopping_as_on_ctrl_c() -> Iterator[None]:
+    """Make SIGTERM and a closed terminal raise KeyboardInterrupt, so that temporary and partial files are removed."""
+    with ExitStack() as handlers:
+        for number in signal.Signals:
+            # A signal that the caller ignores, as under nohup, stays ignored. Only the main thread may set handlers.
+            is_ours = number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) is signal.SIG_DFL
+            if is_ours and threading.current_thread() is threading.main_thread():
+                handlers.callback(signal.signal, number, signal.signal(number, signal.default_int_handler))
+        yield
 
 
 def _explain(error: Exception) -> str:

@@ -5,7 +5,8 @@ import typer
 
 from handful.cli import options
 from handful.cli.findings import fit_and_note
-from handful.cli.output import check_targets, chosen_format, note, write_rows
+from handful.cli.options import chosen_format
+from handful.cli.output import check_targets, note, write_rows
 from handful.model.options import FitOptions
 from handful.sources.options import SourceOptions
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from handful.cli import options
 from handful.cli.output import check_targets, say, write_rows
+from handful.errors import InputError
 from handful.files import write_whole
 
 if TYPE_CHECKING:
@@ -32,7 +33,10 @@ class Results:
     """One file for each suite, written as it ends, if `output` holds `{suite}`; otherwise everything at the end."""
 
     def __init__(self, format: Format | None, output: Path | None, suites: Sequence[str]) -> None:
-        self._format = format or (ENDINGS.get(output.suffix.lower(), Format.CSV) if output else Format.TABLE)
+        ending = output.suffix.lower() if output else ""
+        if not format and ending in {*options.FOREIGN_ENDINGS, *options.FORMAT_ENDINGS} - {".csv", *ENDINGS}:
+            raise InputError(f"Results cannot be written as {ending}: end the name in .csv, {', '.join(ENDINGS)}.")
+        self._format = format or (ENDINGS.get(ending, Format.CSV) if output else Format.TABLE)
         apart = PLACEHOLDER in str(output) and all(suites)
         self._output = output
         self._files = {name: Path(str(output).replace(PLACEHOLDER, name)) for name in suites if apart}

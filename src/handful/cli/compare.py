@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from handful.cli import options
-from handful.cli.options import Format
-from handful.cli.output import check_targets, chosen_format, note, progress_bars, say, write_rows
+from handful.cli.options import Format, chosen_format
+from handful.cli.output import check_targets, note, progress_bars, say, write_rows
 from handful.sources.options import SourceOptions
 
 MOST_LISTED = 20

@@ -3,8 +3,8 @@ from typing import Annotated
 import typer
 
 from handful.cli import options
-from handful.cli.options import Format
-from handful.cli.output import check_targets, chosen_format, say, write_rows
+from handful.cli.options import Format, chosen_format
+from handful.cli.output import check_targets, say, write_rows
 
 
 def info(

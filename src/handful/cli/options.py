@@ -12,7 +12,8 @@ from typing import Annotated, Any
 
 import typer
 
-from handful.errors import InputError
+from handful.errors import InputError, require_extra
+from handful.image_files import SUFFIXES
 from handful.model.options import FitOptions, check_options
 from handful.sources.options import SourceOptions
 
@@ -20,10 +21,25 @@ from handful.sources.options import SourceOptions
 class Format(StrEnum):
     TABLE = "table"
     CSV = "csv"
+    TSV = "tsv"
+    XLSX = "xlsx"
     JSON = "json"
     JSONL = "jsonl"
     PARQUET = "parquet"
 
+
+FORMAT_ENDINGS = {f".{format}": format for format in Format} | {
+    ".txt": Format.TABLE,
+    ".tab": Format.TSV,
+    ".ndjson": Format.JSONL,
+    ".pq": Format.PARQUET,
+}
+FOREIGN_ENDINGS = SUFFIXES.union(
+    (".xls", ".xlsm", ".xlsb", ".ods", ".numbers", ".html", ".htm", ".xml", ".yaml", ".yml", ".md", ".pdf", ".docx"),
+    (".feather", ".arrow", ".orc", ".avro", ".h5", ".pkl", ".npy", ".npz", ".db", ".sqlite", ".handful", ".onnx"),
+    (".gz", ".bz2", ".xz", ".zst", ".zip", ".tar"),
+)
+"""Endings that promise another format than any that a list can have. Under any other ending, a list is CSV."""
 
 SOURCE_FLAGS = {
     "encoding": ("NAME", "Of a text table, or of the names in a ZIP archive, if it is misread."),
@@ -87,15 +103,39 @@ def with_wildcards_expanded(paths: list[Path] | None) -> list[Path]:
     return expanded
 
 
+def chosen_format(format: Format | None, output: Path | None) -> Format:
+    return format or (FORMAT_ENDINGS.get(output.suffix.lower(), Format.CSV) if output else Format.TABLE)
+
+
+def _checked_list_file(context: typer.Context, output: Path | None) -> Path | None:
+    """Before any work is done, refuse a list that could not be written in the format that is asked for."""
+    asked = context.params.get("format")
+    if output and not asked and output.suffix.lower() in FOREIGN_ENDINGS:
+        raise InputError(
+            f"A list cannot be written as {output.suffix}, so {output} is refused: end the name in .csv, .tsv, .xlsx, "
+            ".json, .jsonl, .parquet or .txt."
+        )
+    format = chosen_format(asked and Format(asked), output)
+    if output is None and format in (Format.XLSX, Format.PARQUET):
+        raise typer.BadParameter(f"--format {format} needs a file: add --output FILE")
+    if format is Format.PARQUET:
+        require_extra("parquet", "pyarrow")
+    return output
+
+
 Source = Annotated[
     Path,
     typer.Argument(metavar="SOURCE", help="A folder of class folders, a table of paths and labels, or an archive."),
 ]
 ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file from handful fit.")]
 FormatOption = Annotated[
-    Format | None, typer.Option("--format", help="Default: by the ending of --output, or else a table.")
+    Format | None,  # It is eager so that the check of --output sees it, wherever it stands.
+    typer.Option("--format", is_eager=True, help="Default: by the ending of --output, or else a table."),
 ]
-Output = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the list to this file.")]
+Output = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", metavar="FILE", callback=_checked_list_file, help="Write the list to this file."),
+]
 NewModel = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Write here, and leave MODEL as it is.")
 ]

@@ -13,9 +13,9 @@ from typing import Any, TextIO
 
 import typer
 
-from handful.cli.options import Format
+from handful.cli.options import Format, chosen_format
 from handful.errors import InputError
-from handful.files import ON_WINDOWS, check_replaceable, is_stream, replacing
+from handful.files import ON_WINDOWS, check_writable, is_stream, replacing
 from handful.progress import Progress
 
 TABLE_PAGE = 200  # rows that are measured together
@@ -37,47 +37,46 @@ def note(line: str) -> None:
     typer.echo(printable(line), err=True)
 
 
-def check_targets(targets: Iterable[Path | None], inputs: Iterable[Path | None] = ()) -> None:
-    """Before any work is done, refuse to write over a folder, an input or another of the outputs."""
+def check_targets(targets: Iterable[Path | None], inputs: Iterable[Path | None] = (), room: int = 0) -> None:
+    """Before any work is done, refuse a file that cannot be written, or that is an input or another of the outputs.
+
+    Args:
+        room: How many bytes must be free for each.
+    """
     taken = {path.resolve() for path in inputs if path}
     for target in filter(None, targets):
-        check_replaceable(target)
+        check_writable(target, room)
         if target.resolve() in taken:
             raise InputError(f"{target} is already used by this command: give another file to write.")
         taken.add(target.resolve())
 
 
-def chosen_format(format: Format | None, output: Path | None) -> Format:
-    ending = output.suffix.lower().removeprefix(".") if output else "table"
-    return format or (Format(ending) if ending in list(Format) else Format.TABLE if ending == "txt" else Format.CSV)
-
-
 def write_rows(
     columns: Sequence[str], rows: Iterable[Mapping[str, Any]], format: Format | None = None, output: Path | None = None
 ) -> None:
-    """List rows as they come, in constant memory. A file appears only when it is whole."""
-    from handful.report.listing import write_csv, write_json, write_json_lines
+    """List rows as they come, in constant memory unless it is as a workbook. A file appears only when it is whole."""
+    from handful.report.listing import write_csv, write_json, write_json_lines, write_tsv
+    from handful.report.parquet import write_parquet
+    from handful.report.workbook import write_workbook
 
-    if chosen_format(format, output) is Format.PARQUET:
-        from handful.report.parquet import write_parquet
-
-        if output is None:
-            raise typer.BadParameter("Parquet needs a file: add --output FILE")
+    format = chosen_format(format, output)
+    if output and format in (Format.PARQUET, Format.XLSX):
         with replacing(output) as partial:
-            write_parquet(partial, columns, rows)
+            (write_parquet if format is Format.PARQUET else write_workbook)(partial, columns, rows)
         return
     writers = {
         Format.TABLE: _write_table,
         Format.CSV: write_csv,
+        Format.TSV: write_tsv,
         Format.JSON: write_json,
         Format.JSONL: write_json_lines,
     }
-    write: Any = writers[chosen_format(format, output)]
+    write: Any = writers[format]
     if output is None:
         write(sys.stdout, columns, rows)
         return
     # Without the mark, Excel reads a CSV file in the machine's old code page. Elsewhere, programs trip over it.
-    encoding = "utf-8-sig" if ON_WINDOWS and write is write_csv else "utf-8"
+    encoding = "utf-8-sig" if ON_WINDOWS and format in (Format.CSV, Format.TSV) else "utf-8"
     with (
         replacing(output) as partial,
         partial.open(

@@ -16,6 +16,7 @@ import typer
 from handful.cli import options
 from handful.cli.output import check_targets, note, progress_bars, write_rows
 from handful.errors import InputError
+from handful.files import check_folder_writable, is_stream
 
 if TYPE_CHECKING:
     from handful.model.model import Model
@@ -57,7 +58,9 @@ def predict(
     heatmaps: Annotated[
         Path | None, typer.Option(metavar="DIR", help="For an inspection model: draw where each image looks wrong.")
     ] = None,
-    resume: Annotated[bool, typer.Option("--resume", help="Go on with a killed job that wrote to --output.")] = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Insist on going on with the interrupted job that wrote to --output.")
+    ] = False,
     ray: Annotated[
         str | None,
         typer.Option(metavar="[ADDRESS]", help="Run on Ray: at HOST:PORT or auto, or else on a new local one."),
@@ -66,11 +69,10 @@ def predict(
     device: options.Device = "cpu",
 ) -> None:
     """Classify images. An unreadable file gets a row too."""
-    from handful.files import is_stream
     from handful.jobs.cluster import connected
-    from handful.jobs.journal import journalled
+    from handful.jobs.journal import Job, journalled
     from handful.jobs.rows import answer_rows
-    from handful.jobs.sorting import sorted_into
+    from handful.jobs.sorting import Sorter
     from handful.model.model_file import load_model
     from handful.sources import find_images
 
@@ -79,8 +81,8 @@ def predict(
     if ray and group_unknown:
         raise typer.BadParameter("--ray does not go with --group-unknown")
     check_targets([output], [model_file, *paths])
-    _check_outside(sort_into, paths, "sort into")
-    _check_outside(heatmaps, paths, "write the heat maps to")
+    _check_folder(sort_into, paths, "sort into")
+    _check_folder(heatmaps, paths, "write the heat maps to")
     model = load_model(model_file, encoder, "cpu" if ray else device)  # the device may be on other machines only
     images = find_images(_given(paths))
     # A list on standard input may come slowly, and a long one would fill memory: those get no total.
@@ -96,18 +98,22 @@ def predict(
         if ray:
             from handful.jobs.ray_rows import ray_rows
         rows = ray_rows(model, images, device, detailed) if ray else answer_rows(model, images, group_unknown, detailed)
-        rows = drawing(rows)
-        return sorted_into(sort_into, rows, model.classes.tolist()) if sort_into else rows
+        return drawing(rows)
+
+    def is_complete(row: dict[str, Any]) -> bool:
+        drawn = Path(row.get("heatmap") or "")
+        return set(needed) <= row.keys() and (not heatmaps or (drawn.parent == heatmaps and drawn.is_file()))
 
     statuses: Counter[str] = Counter()
     resumable = not group_unknown and output and not is_stream(output)
     with (
         connected(ray) if ray else nullcontext(),
-        journalled(output, model_file, images, answer, resume, needed)
+        journalled(output, images, Job(model_file, answer, is_complete, note), resume)
         if output and resumable
         else nullcontext(answer(images)) as rows,
         progress_bars(hidden=output is None and sys.stdout.isatty()) as progress,
     ):
+        rows = Sorter(sort_into, model).sort(rows) if sort_into else rows
         counted = _counted(rows, statuses, lambda: progress("Classifying", statuses.total(), total))
         if counts:
             from handful.metrics.counts import COLUMNS, count_rows
@@ -119,10 +125,12 @@ def predict(
     note(", ".join(f"{statuses[outcome]:,} {said}" for outcome, said in words.items()) + ".")
 
 
-def _check_outside(folder: Path | None, paths: list[Path], verb: str) -> None:
+def _check_folder(folder: Path | None, paths: list[Path], verb: str) -> None:
     for path in paths:
         if folder and path.is_dir() and folder.resolve().is_relative_to(path.resolve()):
             raise InputError(f"{folder} lies inside {path}, which is being read: {verb} a folder outside it.")
+    if folder:
+        check_folder_writable(folder)
 
 
 def _drawing(folder: Path | None, model: Model) -> Callable[[Rows], Rows]:

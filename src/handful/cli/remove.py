@@ -26,7 +26,7 @@ def remove(
 
     if not examples and not classes:
         raise typer.BadParameter("name the examples to remove, or a class with --class")
-    check_targets([output])
+    check_targets([output or model_file])
     with locked(output or model_file):
         model = load_model(model_file)
         labels = {one_spelling(str(label)): label for label in model.examples.labels.tolist()}

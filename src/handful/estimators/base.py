@@ -6,7 +6,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -34,6 +34,8 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
     """
 
     _model: Model
+    # With metadata routing on, a search passes the groups to every fit without being asked.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
     @abstractmethod
     def _scores(self, X: Any) -> Scores:

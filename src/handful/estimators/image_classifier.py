@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 from PIL import Image
+from sklearn.base import TransformerMixin
 from sklearn.utils import Tags, TransformerTags
 
 from handful.errors import InputError, UnreadableImageError
@@ -30,7 +31,7 @@ from handful.model.scorers import Scores
 from handful.model.setup import Setup
 
 
-class ImageClassifier(FitOptions, Classifier):
+class ImageClassifier(FitOptions, TransformerMixin, Classifier):
     """Classifies images: paths, a file's bytes, PIL images or arrays.
 
     Its arguments are the fields of `FitOptions`, which are also the options of `handful fit`.
@@ -98,9 +99,24 @@ class ImageClassifier(FitOptions, Classifier):
 
     def transform(self, X: Iterable[ImageInput]) -> np.ndarray:
         """(images, dimensions) float32 embeddings. This needs no `fit`."""
-        setup = self._model.setup if self.__sklearn_is_fitted__() else Setup.of(self._options())
+        setup = self._embedding_setup()
         vectors = [embedded.vector for embedded in _readable(setup, X)]
         return np.array(vectors, np.float32).reshape(len(vectors), sum(setup.head.spaces))
+
+    def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> np.ndarray:
+        """Fit, and return the embeddings: of the images, or for a source, of its examples in the order of `audit_`."""
+        if isinstance(X, str | os.PathLike) and y is None:
+            return self.fit(X, **fit_params)._fitted.examples.embeddings.copy()
+        X = list(X) if isinstance(X, Iterator) else X
+        return self.fit(X, y, **fit_params).transform(X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the columns of `transform`, which `set_output` gives to a DataFrame."""
+        width = sum(self._embedding_setup().head.spaces)
+        return np.array([f"embedding{column}" for column in range(width)], object)
+
+    def _embedding_setup(self) -> Setup:
+        return self._model.setup if self.__sklearn_is_fitted__() else Setup.of(self._options())
 
     def heatmap(self, image: ImageInput) -> Image.Image:
         """For an inspection model: the upright picture, coloured where it looks wrong, on one scale for all images."""

@@ -20,11 +20,10 @@ def connected(address: str) -> Iterator[None]:
     """`address` is `local`, `auto` or the head node's HOST:PORT."""
     if address.startswith("ray://"):
         raise InputError(
-            f"Ray Data cannot run through the Ray Client at {address}: run this command on a node of the cluster with "
+            f"The Ray Client at {address} is not supported: run this command on a node of the cluster with "
             "--ray auto, or send it there with ray job submit."
         )
-    require_extra("ray", "ray", "pandas", "pyarrow")
-    os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")  # or Ray Data's own actors set off false errors
+    require_extra("ray", "ray")
     with tempfile.TemporaryDirectory() as home:
         with patch.dict(os.environ, private_environment(Path(home)) if address == LOCAL else {}):
             import ray

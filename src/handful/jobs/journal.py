@@ -1,22 +1,41 @@
-"""The rows of an unfinished job, kept beside its output so that a killed job can go on."""
+"""The rows of an unfinished job, kept beside its output so that no interruption loses them."""
 
 import hashlib
 import json
+import shutil
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import chain, count
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from handful.errors import InputError, ModelFileError
-from handful.files import locked, remove_partials
+from handful.files import copy_permissions, locked, naming, remove_partials, replacing
 
 FORMAT_VERSION = 1
-AFRESH = "leave out --resume to start again"
 STAMP = "file"  # the key under which a recorded row has its file's size and time of change
+ROWS_AT_ONCE = 10_000  # recorded rows that are checked together, so that the stale ones are answered as one batch
 
 Row = dict[str, Any]
-Answerer = Callable[[Iterator[Path]], Iterable[Row]]
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a journal needs to know about the work.
+
+    Attributes:
+        model_file: Recorded rows count only if the same model gave them.
+        answer: Gives one row for each path, in order.
+        is_complete: Whether a recorded row has all that this run asks for.
+        tell: Takes a sentence for the user.
+    """
+
+    model_file: Path
+    answer: Callable[[Iterator[Path]], Iterator[Row]]
+    is_complete: Callable[[Row], bool]
+    tell: Callable[[str], None]
 
 
 def journal_path(output: Path) -> Path:
@@ -24,67 +43,124 @@ def journal_path(output: Path) -> Path:
 
 
 @contextmanager
-def journalled(
-    output: Path, model_file: Path, paths: Iterator[Path], answer: Answerer, resume: bool, columns: Iterable[str] = ()
-) -> Iterator[Iterator[Row]]:
-    """Yield one row a path: the earlier job's if `resume`, and then those of `answer`, each recorded as it passes.
+def journalled(output: Path, paths: Iterator[Path], job: Job, must_resume: bool) -> Iterator[Iterator[Row]]:
+    """Yield one row a path: those that an interrupted run recorded, and then new ones, each recorded as it passes.
 
-    An earlier row is answered again if its file has changed, or if it lacks one of the `columns`. The journal is
-    deleted when the block succeeds, and kept if it holds any row when the block fails.
+    The journal is deleted when the block succeeds, and kept if it holds any row when the block fails.
+
+    Args:
+        must_resume: Refuse the journal of another job. Otherwise, that is set aside under a numbered name.
     """
-    with model_file.open("rb") as file:
-        header = {"version": FORMAT_VERSION, "model": hashlib.file_digest(file, "sha256").hexdigest()}
     path = journal_path(output)
-    with locked(output, wait=False), path.open("a+b") as journal:
+    with locked(output, wait=False), naming(output), path.open("a+b") as file:
         remove_partials(output)
-        journal.seek(0)
-        if not (resume and _check_header(path, journal.readline(), header)):
-            journal.truncate(0)
-            _append(journal, header)
-        empty = journal.tell()
+        if output.exists():
+            copy_permissions(output, path)
+        journal = _Journal(path, file, job, must_resume)
         try:
-            yield _rows(journal, paths, answer, set(columns))
-            journal.truncate(0)
+            yield journal.rows(paths)
+        except BaseException:
+            if journal.new_rows:
+                job.tell(f"The rows so far are kept in {path}: run the command again, with --resume, to go on.")
+            raise
+        else:
+            file.truncate(0)
         finally:
-            worthless = journal.seek(0, 2) <= empty
-            journal.close()
-            if worthless:
+            is_empty = path.stat().st_size <= journal.header_end
+            if is_empty:
+                file.close()
                 path.unlink()
 
 
-def _check_header(path: Path, line: bytes, header: Row) -> bool:
-    """False if the earlier job did not get as far as writing one."""
-    found = _parsed(line)
-    if found and found.get("version", 0) > FORMAT_VERSION:
-        raise ModelFileError(f"{path} is from a newer Handful (format {found['version']}): upgrade Handful.")
-    if found and found != header:
-        raise InputError(f"The unfinished job used another model: use that one, or {AFRESH}.")
-    return found is not None
+class _Journal:
+    """A header that names the model, and then one line of JSON for each row."""
+
+    def __init__(self, path: Path, file: BinaryIO, job: Job, must_resume: bool) -> None:
+        self._path, self._file, self._job, self._must_resume = path, file, job, must_resume
+        self.new_rows = 0
+        with job.model_file.open("rb") as model:
+            header = {"version": FORMAT_VERSION, "model": hashlib.file_digest(model, "sha256").hexdigest()}
+        file.seek(0)
+        found = parsed(file.readline())
+        if found and found.get("version", 0) > FORMAT_VERSION and must_resume:
+            raise ModelFileError(f"{path} is from a newer Handful (format {found['version']}): upgrade Handful.")
+        if found != header:
+            if found and file.readline():
+                self._set_aside("The unfinished job used another model", "use that one")
+            file.truncate(0)
+            self._append(header)
+        self.header_end = file.tell()
+
+    def rows(self, paths: Iterator[Path]) -> Iterator[Row]:
+        is_first = True
+        while True:
+            recorded, paths = self._recorded(paths)
+            if recorded and is_first:
+                self._job.tell(f"Resuming the interrupted job in {self._path}; files that changed are answered again.")
+            is_first = False
+            current = [self._is_current(row) for row in recorded]
+            stale = [Path(row["path"]) for row, holds in zip(recorded, current, strict=True) if not holds]
+            again = self._job.answer(iter(stale)) if stale else iter(())
+            for row, holds in zip(recorded, current, strict=True):
+                yield {key: value for key, value in row.items() if key != STAMP} if holds else next(again)
+            if len(recorded) < ROWS_AT_ONCE:
+                break
+        yield from self._answered(paths)
+
+    def _recorded(self, paths: Iterator[Path]) -> tuple[list[Row], Iterator[Path]]:
+        """The next recorded rows, as far as they are those of `paths`, and the paths that remain."""
+        rows: list[Row] = []
+        while len(rows) < ROWS_AT_ONCE:
+            end, row = self._file.tell(), parsed(self._file.readline())
+            path = next(paths, None) if row else None
+            if row and Path(row["path"]) == path:
+                rows.append(row)
+                continue
+            if row:
+                self._set_aside(f"The files differ from the unfinished job's at {row['path']}", "restore them")
+            self._file.truncate(end)  # a kill may have left half a line
+            return rows, chain([path] if path else [], paths)
+        return rows, paths
+
+    def _is_current(self, row: Row) -> bool:
+        now = stamp_of(Path(row["path"]))
+        if self._must_resume:
+            return row.get(STAMP, now) == now and self._job.is_complete(row)
+        # A run that did not ask for the earlier rows takes only answers: an error may have been the disk's.
+        return not row["error"] and STAMP in row and row[STAMP] == now and self._job.is_complete(row)
+
+    def _answered(self, paths: Iterator[Path]) -> Iterator[Row]:
+        stamps: deque[list[int] | None] = deque()
+
+        def stamped() -> Iterator[Path]:
+            for path in paths:
+                stamps.append(stamp_of(path))  # before it is read, so that a change meanwhile counts as one
+                yield path
+
+        for row in self._job.answer(stamped()):
+            self._append(row | {STAMP: stamps.popleft()})
+            self.new_rows += 1
+            yield row
+
+    def _set_aside(self, difference: str, cure: str) -> None:
+        if self._must_resume:
+            raise InputError(f"{difference}: {cure}, or leave out --resume to start again.")
+        names = (self._path.with_name(f"{self._path.name}.{number}") for number in count(1))
+        aside = next(name for name in names if not name.exists())
+        with replacing(aside) as partial:
+            shutil.copy(self._path, partial)
+        self._job.tell(
+            f"{difference}, so its rows are kept in {aside}. To finish that job, rename the file to {self._path.name} "
+            "and run its command with --resume; otherwise delete it."
+        )
+
+    def _append(self, row: Row) -> None:
+        self._file.write(json.dumps(row).encode() + b"\n")
+        self._file.flush()
 
 
-def _rows(journal: BinaryIO, paths: Iterator[Path], answer: Answerer, columns: set[str]) -> Iterator[Row]:
-    end = journal.tell()
-    while row := _parsed(journal.readline()):
-        if Path(row["path"]) != next(paths, None):
-            raise InputError(f"The files differ from the unfinished job's at {row['path']}: restore them, or {AFRESH}.")
-        end = journal.tell()
-        stamp = _stamp(Path(row["path"]))
-        is_current = row.pop(STAMP, stamp) == stamp and columns <= row.keys()
-        yield from [row] if is_current else answer(iter([Path(row["path"])]))
-    journal.truncate(end)  # a kill may have left half a line
-    stamps: deque[list[int] | None] = deque()
-
-    def stamped() -> Iterator[Path]:
-        for path in paths:
-            stamps.append(_stamp(path))  # before it is read, so that a change meanwhile counts as one
-            yield path
-
-    for row in answer(stamped()):
-        _append(journal, row | {STAMP: stamps.popleft()})
-        yield row
-
-
-def _stamp(path: Path) -> list[int] | None:
+def stamp_of(path: Path) -> list[int] | None:
+    """A file's size and time of change, or None if it is not there."""
     try:
         status = path.stat()
     except (OSError, ValueError):
@@ -92,14 +168,10 @@ def _stamp(path: Path) -> list[int] | None:
     return [status.st_size, status.st_mtime_ns]
 
 
-def _parsed(line: bytes) -> Row | None:
+def parsed(line: bytes) -> Row | None:
+    """The record on a line of JSON, or None if the line is cut short or holds anything else."""
     try:
         found = json.loads(line) if line.endswith(b"\n") else None
     except ValueError:
         return None
     return found if isinstance(found, dict) else None
-
-
-def _append(journal: BinaryIO, row: Row) -> None:
-    journal.write(json.dumps(row).encode() + b"\n")
-    journal.flush()

@@ -1,102 +1,117 @@
-"""The rows of `handful predict`, worked out on Ray Data. Call this while connected to a cluster."""
+"""The rows of `handful predict`, worked out by Ray's tasks. Call this while connected to a cluster."""
 
-import json
-import logging
 import os
+from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import pyarrow
 import ray
-import ray.data
 
 from handful.errors import EncoderError, HandfulError, InputError
 from handful.graphs.runtime import CPU
+from handful.jobs.rows import error_row
 from handful.model.embedding import embed_image
 from handful.model.model import Model
-from handful.model.setup import Setup
 
-ROUND = 1_000_000  # paths that the driver holds at a time
 SMALLEST_BLOCK, LARGEST_BLOCK = 8, 512  # images that a worker takes at a time, and that its death costs
-BLOCKS_A_WORKER = 16
+BLOCKS_A_WORKER = 4  # in hand at once. The blocks that wait are what makes an autoscaling cluster grow.
 WORKERS_A_GPU = 4  # one alone cannot decode fast enough
+RETRIES = 1  # of a whole block whose worker or node died, before it is split
+MOST_CRASHES = 5  # images in a row that each end their worker, before the fault is taken to be the cluster's
+CRASHES = (ray.exceptions.WorkerCrashedError, ray.exceptions.NodeDiedError, ray.exceptions.OutOfMemoryError)
+
+Row = dict[str, Any]
 
 
-def ray_rows(
-    model: Model, paths: Iterable[Path], device: str = CPU, with_probabilities: bool = False
-) -> Iterator[dict[str, Any]]:
+def ray_rows(model: Model, paths: Iterable[Path], device: str = CPU, with_probabilities: bool = False) -> Iterator[Row]:
     """Rows in the order of `paths`, which every node must be able to read."""
-    workers, needs = _pool(device)
-    # The graph travels with the model, so that no node downloads anything.
-    shipped = ray.put(replace(model, setup=model.setup.self_contained()))
-    _configure()
-    names = map(os.fsencode, paths)
-    while blocks := _blocks(list(islice(names, ROUND)), workers):
-        size = min(workers, len(blocks))
-        answers = ray.data.from_arrow(blocks).map_batches(
-            _Worker,
-            fn_constructor_args=([shipped], Path.cwd(), device, with_probabilities),
-            batch_size=None,
-            batch_format="pyarrow",
-            compute=ray.data.ActorPoolStrategy(min_size=1, initial_size=size, max_size=size),
-            **needs,
-        )
+    tasks, names = _Tasks(model, device, with_probabilities), map(os.fspath, paths)
+    waiting: deque[tuple[list[str], Any]] = deque()
+    sent = 0
+    try:
+        while True:
+            in_hand = BLOCKS_A_WORKER * tasks.workers()  # asked each time, since nodes come and go
+            # Blocks grow as the job proves long, so that a short job still spreads over all the workers.
+            size = min(max(sent // (BLOCKS_A_WORKER * in_hand), SMALLEST_BLOCK), LARGEST_BLOCK)
+            while len(waiting) < in_hand and (block := list(islice(names, size))):
+                waiting.append((block, tasks.submit(block, RETRIES)))
+                sent += len(block)
+            if not waiting:
+                return
+            yield from tasks.rows(*waiting.popleft())
+    except ray.exceptions.RayError as error:
+        cause = str(error).strip().splitlines()[-1].rstrip(".")
+        raise HandfulError(f"The job failed on Ray ({cause}): mend that, and go on with --resume.") from error
+
+
+class _Tasks:
+    """Sends blocks of images to the workers, and finds the image to blame when a block keeps ending its worker."""
+
+    def __init__(self, model: Model, device: str, with_probabilities: bool) -> None:
+        self._model, self._with_probabilities = model, with_probabilities
+        self._on_gpu = device.lower().partition(":")[0] in ("cuda", "tensorrt", "rocm", "migraphx")
+        if self._on_gpu and not ray.cluster_resources().get("GPU"):
+            raise InputError(f"The Ray cluster has no GPU: add a node with one, or leave out --device {device}.")
+        # The graph travels with the model, so that no node downloads anything. Inside a list, Ray leaves the
+        # reference as it is, and so a worker fetches the model only once.
+        shipped = [ray.put(replace(model, setup=model.setup.self_contained()))]
+        self._arguments = (shipped, device, Path.cwd(), with_probabilities)
+        needs = {"num_cpus": 1, "num_gpus": self._on_gpu / WORKERS_A_GPU}
+        self._remote = ray.remote(max_calls=0, **needs)(_answer_block)  # 0: a worker with a GPU is used again too
+        self._crashes = 0
+
+    def workers(self) -> int:
+        """How many fit the cluster now. An autoscaling one may have no core yet."""
+        resources = ray.cluster_resources()
+        cores, cards = int(resources.get("CPU", 0)), int(resources.get("GPU", 0))
+        return max(min(cores, WORKERS_A_GPU * cards) if self._on_gpu else cores, 1)
+
+    def submit(self, block: list[str], retries: int) -> Any:
+        return self._remote.options(max_retries=retries).remote(block, *self._arguments)
+
+    def rows(self, block: list[str], task: Any) -> list[Row]:
         try:
-            for batch in answers.iter_batches(batch_size=None, batch_format="pyarrow"):
-                yield from map(_row, batch["row"].to_pylist())
-        except ray.exceptions.RayError as error:
-            cause = str(error).strip().splitlines()[-1].rstrip(".")
-            raise HandfulError(f"The job failed on Ray ({cause}): mend that, and go on with --resume.") from error
+            answer: list[Row] | EncoderError = ray.get(task)
+        except CRASHES:
+            return self._after_crash(block)
+        if isinstance(answer, EncoderError):
+            raise EncoderError(f"On a Ray worker: {answer}")
+        self._crashes = 0
+        return answer
+
+    def _after_crash(self, block: list[str]) -> list[Row]:
+        """Bisect the block. An image that ends two workers on its own gets an error row."""
+        if len(block) > 1:
+            halves = block[: len(block) // 2], block[len(block) // 2 :]
+            tasks = [self.submit(half, retries=int(len(half) == 1)) for half in halves]
+            return [row for half, task in zip(halves, tasks, strict=True) for row in self.rows(half, task)]
+        self._crashes += 1
+        if self._crashes > MOST_CRASHES:
+            raise HandfulError(
+                f"Ray's workers die on every image, lately on {block[0]}: see their logs, and go on with --resume."
+            )
+        cause = "it crashed the worker that read it, or took all its memory"
+        return [error_row(self._model, block[0], cause, self._with_probabilities)]
 
 
-class _Worker:
-    """Holds the model for as long as it lives. It keeps no cache, which many workers would fight over."""
-
-    def __init__(self, shipped: list[Any], folder: Path, device: str, with_probabilities: bool) -> None:
-        self._model: Model = ray.get(shipped[0])
-        self._folder, self._device, self._with_probabilities = folder, device, with_probabilities
-        self._setup: Setup | None = None
-
-    def __call__(self, block: pyarrow.Table) -> pyarrow.Table:
-        try:
-            self._setup = self._setup or self._model.setup.on(self._device)
-            rows = [self._answer(self._setup, os.fsdecode(name)) for name in block["path"].to_pylist()]
-        except EncoderError as error:  # raised here, it would reach the user inside a traceback
-            rows = [{"failure": str(error)}]
-        return pyarrow.table({"row": [json.dumps(row) for row in rows]})  # JSON keeps any name and any label
-
-    def _answer(self, setup: Setup, name: str) -> dict[str, Any]:
-        return self._model.row(embed_image(setup, self._folder / name), self._with_probabilities) | {"path": name}
+def _answer_block(
+    block: list[str], shipped: list[Any], device: str, folder: Path, with_probabilities: bool
+) -> list[Row] | EncoderError:
+    """Runs on a worker. It keeps no cache of embeddings, which many workers would fight over."""
+    try:
+        model = _model_on(shipped[0], device)
+        return [
+            model.row(embed_image(model.setup, folder / name), with_probabilities) | {"path": name} for name in block
+        ]
+    except EncoderError as error:  # raised here, it would reach the user inside a traceback
+        return error
 
 
-def _row(text: str) -> dict[str, Any]:
-    row: dict[str, Any] = json.loads(text)
-    if "failure" in row:
-        raise EncoderError(f"On a Ray worker: {row['failure']}")
-    return row
-
-
-def _pool(device: str) -> tuple[int, dict[str, Any]]:
-    """How many workers fit the cluster, and what each asks for."""
-    resources = ray.cluster_resources()
-    cores, cards = int(resources.get("CPU", 0)), int(resources.get("GPU", 0))
-    if device.lower().partition(":")[0] not in ("cuda", "tensorrt", "rocm", "migraphx"):
-        return max(cores, 1), {"num_cpus": 1}  # an autoscaling cluster may have no core yet
-    if not cards:
-        raise InputError(f"The Ray cluster has no GPU: add a node with one, or leave out --device {device}.")
-    return max(min(cores, WORKERS_A_GPU * cards), 1), {"num_cpus": 1, "num_gpus": 1 / WORKERS_A_GPU}
-
-
-def _blocks(names: list[bytes], workers: int) -> list[pyarrow.Table]:
-    size = min(max(len(names) // (BLOCKS_A_WORKER * workers), SMALLEST_BLOCK), LARGEST_BLOCK)
-    return [pyarrow.table({"path": names[start : start + size]}) for start in range(0, len(names), size)]
-
-
-def _configure() -> None:
-    context = ray.data.DataContext.get_current()
-    context.execution_options.preserve_order = True
-    context.enable_progress_bars = context.print_on_execution_start = False
-    logging.getLogger("ray.data").setLevel(logging.CRITICAL)
+@lru_cache(maxsize=1)
+def _model_on(shipped: Any, device: str) -> Model:
+    model: Model = ray.get(shipped)
+    return replace(model, setup=model.setup.on(device))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from handful.metrics.likeness import group_alike
-from handful.model.embedding import embed_images
+from handful.model.embedding import Embedded, embed_images
 from handful.model.model import Model
 
 
@@ -27,3 +27,8 @@ def answer_rows(
     for row, group in zip(unknown, group_alike(model, np.array(vectors)).tolist(), strict=True):
         row["group"] = group + 1
     yield from rows
+
+
+def error_row(model: Model, path: str, cause: str, with_probabilities: bool = False) -> dict[str, Any]:
+    """The row of a file that could not be answered."""
+    return model.row(Embedded(path, "", None, cause), with_probabilities)

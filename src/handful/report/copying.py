@@ -1,14 +1,9 @@
-"""Copies of images in folders named after labels. Nothing is overwritten, and nothing lands outside the root."""
+"""Folders named after labels. Whatever a label says, its folder lies directly inside the root."""
 
-import filecmp
 import re
-import shutil
 from collections.abc import Iterable
 from itertools import count
-from pathlib import Path
 from typing import Any
-
-from handful.files import replacing
 
 FORBIDDEN = re.compile(r'[\x00-\x1f/\\:*?"<>|]|^\.|[. ]$')  # on some file system, or hidden by it
 WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
@@ -26,17 +21,3 @@ def folder_names(labels: Iterable[Any], reserved: Iterable[str] = ()) -> dict[An
         names[label] = next(name for name in candidates if name.casefold() not in taken)
         taken.add(names[label].casefold())
     return names
-
-
-def copy_into(file: Path, folder: Path) -> Path:
-    """Copy under the same name, or a numbered one if another image has it. The same image is not copied twice."""
-    target = folder / file.name
-    for number in count(2):
-        if not target.exists():
-            with replacing(target) as partial:
-                shutil.copyfile(file, partial)
-            break
-        if filecmp.cmp(file, target, shallow=False):
-            break
-        target = folder / f"{file.stem} ({number}){file.suffix}"
-    return target

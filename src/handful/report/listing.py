@@ -1,4 +1,4 @@
-"""Rows as CSV, JSON or JSON Lines, written as they come."""
+"""Rows as CSV, TSV, JSON or JSON Lines, written as they come."""
 
 import csv
 import json
@@ -22,12 +22,18 @@ def json_text(value: Any) -> str:
     return re.sub("[\ud800-\udfff]", lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
-def write_csv(stream: TextIO, columns: Sequence[str], rows: Iterable[Row], header: bool = True) -> None:
-    writer = csv.writer(stream)
+def write_csv(
+    stream: TextIO, columns: Sequence[str], rows: Iterable[Row], header: bool = True, delimiter: str = ","
+) -> None:
+    writer = csv.writer(stream, delimiter=delimiter)
     if header:
         writer.writerow(columns)
     for row in rows:
         writer.writerow(spreadsheet_text(c) if isinstance(c, str) else c for c in rounded(row, columns).values())
+
+
+def write_tsv(stream: TextIO, columns: Sequence[str], rows: Iterable[Row], header: bool = True) -> None:
+    write_csv(stream, columns, rows, header, delimiter="\t")
 
 
 def write_json(stream: TextIO, columns: Sequence[str], rows: Iterable[Row]) -> None:
