@@ -51,8 +51,8 @@ def test_hidden_files_are_ignored_silently(tmp_path):
 def test_what_is_left_out_is_named(tmp_path):
     (make(tmp_path, "a/1.png", "a/notes.txt", "loose.png") / "b").mkdir()
     assert find_examples(tmp_path).notes == [
-        "Left out class folders that hold no images: 'b'.",
         "Left out files that are not images in a supported format: 'a/notes.txt'.",
+        "Left out class folders that hold no images: 'b'.",
         "Left out files that are in no class folder: 'loose.png'.",
     ]
 
@@ -115,7 +115,7 @@ def test_trains_can_be_a_class(tmp_path):
 
 def test_one_folder_too_high(tmp_path):
     found = find_examples(make(tmp_path, "pets/cat/1.png", "pets/dog/1.png"))
-    assert found.labels == ["pets", "pets"]
+    assert found.labels == ["cat", "dog"]
     assert str(tmp_path / "pets") in found.notes[0]
 
 

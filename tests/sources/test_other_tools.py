@@ -282,7 +282,7 @@ def test_suggestions_that_are_partly_labelled(root, monkeypatch, start):
     rows = f"{start}{NAMES[0]},typical,,a\n{start}{NAMES[1]},rare,,\n{start}{NAMES[2]},rare,cat\n"
     found = read(root.parent, "path,reason,closest,label\n" + rows, "some/where/next.csv")
     assert ([path.resolve() for path in found.paths], found.labels) == ([root / NAMES[0]], ["a"])
-    assert found.notes[-1] == "Left out the rows that have no label: '2.png', '3.png'."
+    assert list(found.left_out) == [(start + name, "the rows that have no label") for name in NAMES[1:3]]
 
 
 @pytest.mark.parametrize(

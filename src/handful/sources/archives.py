@@ -37,6 +37,14 @@ class Member(NamedTuple):
     open: Callable[[], Any] | None
 
 
+class Unpacked(NamedTuple):
+    """The temporary folder with an archive's content, the names of the links that it left out, and notes."""
+
+    folder: Path
+    links: tuple[str, ...]
+    notes: tuple[str, ...]
+
+
 def enclosing_archive(path: Path) -> Path | None:
     """The archive that `path` is, or that it points into."""
     for place in (path, *path.parents):
@@ -45,11 +53,11 @@ def enclosing_archive(path: Path) -> Path | None:
     return None
 
 
-def unpack(archive: Path, encoding: str | None) -> tuple[Path, tuple[str, ...]]:
-    """The folder with an archive's content, and notes on it. A process unpacks an unchanged archive once."""
+def unpack(archive: Path, encoding: str | None) -> Unpacked:
+    """A process unpacks an unchanged archive once."""
     try:
         status = archive.stat()
-        return _unpack(archive.resolve(), encoding, status.st_size, status.st_mtime_ns)
+        return _unpack(archive, archive.resolve(), encoding, status.st_size, status.st_mtime_ns)
     except InputError as error:
         raise InputError(f"Cannot take examples from {archive}: {error}") from error
     except Exception as error:  # the decompressors have no common error
@@ -58,8 +66,8 @@ def unpack(archive: Path, encoding: str | None) -> tuple[Path, tuple[str, ...]]:
 
 
 @lru_cache
-def _unpack(archive: Path, encoding: str | None, size: int, _modified: int) -> tuple[Path, tuple[str, ...]]:
-    folder, links, notes = scratch_folder(), [], list[str]()
+def _unpack(archive: Path, _real: Path, encoding: str | None, size: int, _modified: int) -> Unpacked:
+    folder, links, notes = scratch_folder(archive), [], list[str]()
     files = written = 0
     try:
         with archive.open("rb") as stream:
@@ -75,9 +83,7 @@ def _unpack(archive: Path, encoding: str | None, size: int, _modified: int) -> t
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise
-    if links:
-        notes.append(f"Left out the archive's links and special files: {listing(links)}.")
-    return folder, tuple(notes)
+    return Unpacked(folder, tuple(links), tuple(notes))
 
 
 def _write(content: IO[bytes], folder: Path, name: str) -> None:

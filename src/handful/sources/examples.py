@@ -3,15 +3,19 @@
 import os
 import unicodedata
 from collections import defaultdict
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from handful.errors import InputError
 from handful.sources.archives import enclosing_archive, unpack
+from handful.sources.box_detection import BoxesFound, boxes_in
+from handful.sources.folders import is_occasion
 from handful.sources.layouts import read_layout, tables_among
 from handful.sources.options import Request, SourceOptions
-from handful.sources.source import Source, listing
+from handful.sources.scratch import as_given
+from handful.sources.source import Source, listing, one_spelling
 from handful.sources.tables import read_table
 from handful.sources.walking import folders_and_files, is_folder
 
@@ -24,6 +28,7 @@ def find_examples(
     limited: bool = True,
     split: str | None = None,
     allow_unlabelled: bool = False,
+    known_classes: Collection[str] = (),
 ) -> Source:
     """List the examples in a folder of class folders, sorted, or in a table of paths and labels, in row order.
 
@@ -34,15 +39,19 @@ def find_examples(
         limited: Whether to refuse more examples or classes than a model can hold.
         split: Which part to read of a data set that has several: "train" or "test". None refuses such a set.
         allow_unlabelled: Whether a source may have unlabelled images alone.
+        known_classes: Names that are surely classes, which show what level of nested folders holds them.
 
     Raises:
         InputError: If there are no examples or too many, or if the layout leaves a doubt.
     """
     options = options or SourceOptions()
-    request = Request(replace(options, encoding=encoding or options.encoding), limited, split, allow_unlabelled)
+    options = replace(options, encoding=encoding or options.encoding)
+    known = frozenset(map(one_spelling, known_classes))
+    request = Request(options, limited, options.split or split, allow_unlabelled, known)
     path = Path(source)
     archive = enclosing_archive(path)
     found = _read_archive(archive, path.relative_to(archive), request) if archive else _read(path, request)
+    found.notes.extend(found.left_out.notes())
     spellings = defaultdict(list)
     for label in dict.fromkeys(found.labels):
         spellings[unicodedata.normalize("NFKC", label).casefold().strip().rstrip(".")].append(label)
@@ -66,15 +75,39 @@ def sources_in(folder: Path) -> list[Path]:
 
 
 def _read(path: Path, request: Request) -> Source:
-    return read_layout(path, request) if is_folder(path) else read_table(path, request)
+    try:
+        return _read_whole_images(path, request)
+    except BoxesFound as boxes:
+        raise InputError(
+            f"{boxes.path} holds boxes ({boxes.format}), which Handful does not read. To classify whole images, give "
+            "class folders or a table of paths and labels alone."
+        ) from None
+
+
+def _read_whole_images(path: Path, request: Request) -> Source:
+    """Raises BoxesFound if the source has boxes, and no classes for its whole images."""
+    try:
+        found = read_layout(path, request) if is_folder(path) else read_table(path, request)
+    except BoxesFound:
+        raise
+    except InputError as error:
+        if boxes := boxes_in(path):
+            raise boxes from error
+        raise
+    classes = set(found.labels)
+    lacks_classes = len(classes) < 2 or all(map(is_occasion, classes))
+    is_settled = request.options.class_level or classes & set(request.known_classes) or not is_folder(found.origin)
+    if lacks_classes and not is_settled and (boxes := boxes_in(found.root if classes else path)):
+        raise boxes
+    return found
 
 
 def _read_archive(archive: Path, inside: Path, request: Request) -> Source:
     """Read an unpacked copy, but speak of the archive: a user can give `photos.zip/train` as a source."""
-    folder, remarks = unpack(archive, request.options.encoding)
+    folder, links, remarks = unpack(archive, request.options.encoding)
     try:
         found = _read(folder / inside, replace(request, unpacked=folder))
     except InputError as error:
-        raise InputError(" ".join([str(error).replace(str(folder), str(archive)), *remarks])) from error
-    notes = [*remarks, *(note.replace(str(folder), str(archive)) for note in found.notes)]
-    return replace(found, notes=notes, layout=f"{found.layout} in an archive")
+        raise InputError(" ".join([as_given(str(error)), *remarks])) from error
+    found.left_out.add("the archive's links and special files", *links)
+    return replace(found, notes=[*remarks, *map(as_given, found.notes)], layout=f"{found.layout} in an archive")

@@ -62,7 +62,7 @@ def column_for(headers: Sequence[object], role: str) -> int | None:
     return None
 
 
-def find_headers(sheets: list[Sheet], options: SourceOptions) -> list[Header]:
+def find_headers(sheets: list[Sheet], options: SourceOptions, with_labels: bool = True) -> list[Header]:
     """The start of each sheet that lists examples, by the surest rule that finds any."""
     chosen = [str(column) for column in (options.path_column, options.label_column) if column]
     wanted = {header_key(column) for column in chosen if not column.isdigit()}
@@ -74,6 +74,8 @@ def find_headers(sheets: list[Sheet], options: SourceOptions) -> list[Header]:
         partial(_first_row, lambda cells: _names(cells, "path") and len(filled(cells)) > 1),
         partial(_without_header, len(chosen) == 2),
     ]
+    if not with_labels:
+        rules += [partial(_first_row, lambda cells: _names(cells, "path")), _above_list]
     for rule in rules:
         if found := [header for header in map(rule, sheets) if header]:
             return found
@@ -112,6 +114,12 @@ def _above_first_image(sheet: Sheet) -> Header | None:
         if filled(cells) and not is_ruler(cells):
             above_number, above = number, cells
     return None
+
+
+def _above_list(sheet: Sheet) -> Header | None:
+    """A plain list of images, below any title."""
+    first = _first_row(lambda cells: any(map(names_image, cells)), sheet)
+    return first and Header(sheet, first.number - 1, [])
 
 
 def _without_header(columns_are_given: bool, sheet: Sheet) -> Header | None:

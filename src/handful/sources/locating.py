@@ -33,7 +33,7 @@ class Places(NamedTuple):
     Attributes:
         root: The folder in which its paths should start.
         around: The folder to search otherwise.
-        split: The split that the table is named after, if any. `train.csv` means the files in `train/`.
+        split: The split of the rows, or that the table is named after. `train.csv` means the files in `train/`.
     """
 
     root: Path
@@ -43,7 +43,7 @@ class Places(NamedTuple):
 
 def locate(entries: list[Entry], places: Places, request: Request, notes: list[str]) -> list[Path]:
     """Each row's file, from the first attempt that finds most of them, or else from the one that finds more."""
-    cells = [f"{entry.folder}/{entry.file.strip()}" if entry.folder else entry.file for entry in entries]
+    cells = [entry.name for entry in entries]
     best: list[Path | None] = [None] * len(cells)
     best_count, best_note = 0, ""
     for found, note in _attempts(cells, [entry.file for entry in entries], places, request):

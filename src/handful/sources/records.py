@@ -25,8 +25,11 @@ def is_json(text: str) -> bool:
 
 def json_sheet(text: str) -> Sheet:
     values = list(_values(text))
-    items = _items(values[0]) if len(values) == 1 else values
-    return records_sheet([record for item in items for record in _records(item)])
+    items = list(_items(values[0])) if len(values) == 1 else values
+    sheet = records_sheet([record for item in items for record in _records(item)])
+    tasks = [item for item in items if isinstance(item, dict) and _is_task(item)]
+    annotations = [entry for task in tasks for entry in _dictionaries(task["annotations"])]
+    return sheet._replace(answers=frozenset(name for entry in annotations for name in _answers(entry)))
 
 
 def records_sheet(records: list[Record]) -> Sheet:
@@ -82,16 +85,21 @@ def _is_task(item: Record) -> bool:
 
 def _task_records(task: Record) -> list[Record]:
     """A Label Studio task as its CSV export has it: a row for each annotation, a column for each question."""
+    annotations = [entry for entry in _dictionaries(task["annotations"]) if not entry.get("was_cancelled")]
     rows = []
-    for annotation in _dictionaries(task["annotations"]):
-        answers = {
-            str(result.get("from_name", "choice")): result["value"].get("choices") or result["value"].get("taxonomy")
-            for result in _dictionaries(annotation.get("result"))
-            if isinstance(result.get("value"), dict)
-        }
-        if not annotation.get("was_cancelled") and answers not in rows:
+    for annotation in [entry for entry in annotations if entry.get("ground_truth")] or annotations:
+        if (answers := _answers(annotation)) not in rows:
             rows.append(answers)
     return [task["data"] | {"annotation_id": ""} | answers for answers in rows or [{}]]
+
+
+def _answers(annotation: Record) -> Record:
+    """By question, the classes that an annotator chose for the whole image, or else the boxes that they drew."""
+    results = [result for result in _dictionaries(annotation.get("result")) if isinstance(result.get("value"), dict)]
+    values = {str(result.get("from_name", "choice")): result["value"] for result in results}
+    chosen = {name: value.get("choices") or value.get("taxonomy") for name, value in values.items() if "x" not in value}
+    drawn = {name: value for name, value in values.items() if {"rectanglelabels", "polygonlabels"} & set(value)}
+    return {name: classes for name, classes in chosen.items() if classes} or drawn
 
 
 def _dictionaries(value: Any) -> list[Record]:

@@ -12,12 +12,22 @@ MAX_BYTES = 20 * 10**9
 MAX_GROWTH = 50  # photos hardly shrink when packed, and uncompressed scans about tenfold
 FREE_BYTES = 100 * 10**6  # this much may be unpacked whatever the growth
 
+_packed_in: dict[str, str] = {}  # by temporary folder, the file whose content it holds
 
-def scratch_folder() -> Path:
-    """A new private folder, which is removed when the process ends."""
+
+def scratch_folder(packed: Path) -> Path:
+    """A new private folder for the content of the file `packed`. It is removed when the process ends."""
     folder = Path(tempfile.mkdtemp(prefix="handful-"))
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    _packed_in[str(folder)] = str(packed)
     return folder
+
+
+def as_given(text: str) -> str:
+    """A path or a message with each temporary folder named after what was unpacked: `photos.zip/cat/1.jpg`."""
+    for folder, packed in reversed(_packed_in.items()):  # a later one may have been packed in an earlier one
+        text = text.replace(folder, packed)
+    return text
 
 
 def check_unpacked(files: int, size: int, packed_size: int) -> None:

@@ -19,12 +19,14 @@ class Sheet(NamedTuple):
         top: Its first rows.
         below: Yields the rows after the one with a given number.
         delimited: Whether it was split from text, where a stray delimiter can shift the cells of a row.
+        answers: The headers of the columns that annotators filled in, where the file tells them from imported ones.
     """
 
     name: str
     top: list[Row]
     below: Callable[[int], Iterator[Row]]
     delimited: bool = False
+    answers: frozenset[str] = frozenset()
 
 
 def sheet_of(rows: Callable[[], Iterator[Row]], name: str = "", delimited: bool = False) -> Sheet:

@@ -1,8 +1,13 @@
-"""Tell the training, validation and test parts of a data set by their names."""
+"""Tell the training, validation and test parts of a data set by their names, in folders and in a column alike."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
+
+from handful.errors import InputError
+from handful.sources.left_out import listing
+
+OTHER_SPLITS = "images of the other splits, which --split would choose"
 
 # What people call a folder that only stores things, or add to the name of a split.
 _STORAGE = r"(?:image|img|photo|picture|pic|jpe?g|png|file|media|upload|data|set|split|label|annotation|meta)s?"
@@ -11,7 +16,9 @@ _SPLIT = re.compile(
     r"(?<![a-z])(?:(?P<train>train|training|trainval)|(?P<val>val|valid|validate|validation|dev|eval|evaluation)"
     rf"|(?P<test>test|testing|holdout))(?:{_STORAGE})?(?![a-z])"
 )
-_PREFERRED = {"train": ("train", "val", "test"), "test": ("test", "val", "train")}
+_PREFERRED = {"train": ("train", "val", "test"), "val": ("val", "test", "train"), "test": ("test", "val", "train")}
+# The splits that will do for each purpose, the best first. None stands for the images that are in no split.
+_WILL_DO = {"train": ("train", None), "val": ("val",), "test": ("test", "val", None)}
 
 
 def split_in(name: str) -> str | None:
@@ -25,6 +32,29 @@ def is_storage(name: str) -> bool:
     return bool(re.search("[a-z]", name.lower()) and _ONLY_STORAGE.fullmatch(_without_split(name)))
 
 
+def split_named(name: str) -> str | None:
+    """The split that a cell or a folder names and says nothing more: `Test`, `train_set`, but not `test_tube`."""
+    name = re.sub("^(public|private)", "", name.lower())
+    return split_in(name) if is_storage(name) else None
+
+
+def splits_of_paths(paths: Sequence[Sequence[str]]) -> list[str | None] | None:
+    """For paths as their folders, the split that each lies in. None unless there are several splits."""
+    of_folders = {folders: next(filter(None, map(split_named, folders)), None) for folders in set(map(tuple, paths))}
+    return [of_folders[tuple(folders)] for folders in paths] if len(set(of_folders.values()) - {None}) > 1 else None
+
+
+def in_wanted_split(splits: Sequence[str | None], labelled: Sequence[str | None], wanted: str | None) -> list[bool]:
+    """Which images to read for a purpose. `labelled` are the splits of those that have a label."""
+    if wanted == "all" or len(set(splits)) < 2 or not labelled:
+        return [True] * len(splits)
+    for choice in _WILL_DO.get(str(wanted), ()):
+        if choice in labelled:
+            return [split == choice for split in splits]
+    names = listing(sorted(set(filter(None, labelled))))
+    raise InputError(f"The labelled images are of the splits {names}. Choose one with --split, or give --split all.")
+
+
 def split_folders(folders: Sequence[Path]) -> list[Path]:
     """The folders that are named like splits: `train_set`, or `cars_train` beside `cars_test`, but not `test_tube`."""
     named = [folder for folder in folders if split_in(folder.name)]
@@ -36,6 +66,8 @@ def split_folders(folders: Sequence[Path]) -> list[Path]:
 
 def best_for(split: str | None, paths: Sequence[Path]) -> list[Path]:
     """Those of the folders or tables that suit a purpose best. One that names no split comes second."""
+    if split == "all":
+        return list(paths)
     wanted, *others = _PREFERRED[split or "train"]
     for choice in (wanted, None, *others):
         if chosen := [path for path in paths if split_in(path.name) == choice]:

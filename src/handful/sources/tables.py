@@ -2,20 +2,23 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from handful.errors import InputError
 from handful.image_files import identify, open_file
+from handful.sources.box_detection import BoxesFound, boxes_in
 from handful.sources.columns import NO, YES, Columns, find_columns
+from handful.sources.exports import TIMELAPSE, episode_groups, export_of
 from handful.sources.headers import Header, find_headers
+from handful.sources.left_out import LeftOut
 from handful.sources.locating import Places, locate, relative_name
 from handful.sources.options import Request
 from handful.sources.other_workbooks import other_sheets
-from handful.sources.parquet import parquet_sheet
+from handful.sources.parquet import parquet_sheet, shard_count
 from handful.sources.records import is_json, json_sheet
-from handful.sources.rows import Entry, read_rows
+from handful.sources.rows import SEVERAL_CLASSES, Entry, RowReader
 from handful.sources.sheets import Sheet
 from handful.sources.source import Source, check_limits, header_key, listing, one_spelling
 from handful.sources.splits import split_in
@@ -24,35 +27,66 @@ from handful.sources.workbooks import xlsx_sheets
 
 MAX_TABLE_BYTES = 100_000_000
 TABLE_SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods", ".json", ".jsonl", ".parquet"})
+NO_LABEL = "the rows that have no label"
 LABELLERS = ("source", "user", "model")
 
 
-def read_table(table: Path, request: Request, around: Path | None = None) -> Source:
-    """List a table's examples in row order. Files that are not where it says are sought in `around`, or its folder."""
+def read_table(table: Path, request: Request, around: Path | None = None, shards: Sequence[Path] = ()) -> Source:
+    """List a table's examples in row order.
+
+    Args:
+        around: The folder that the user gave, if the table was found in it. Files that are not where the table says
+            are sought there, and its split folders count.
+        shards: All the files of a Parquet table that has several, the first of which is `table`.
+    """
     notes: list[str] = []
     try:
-        sheets, own_images = open_sheets(table, request.options.encoding, notes)
-        header, *others = find_headers(sheets, request.options)
+        _check_shards(table, shards, notes)
+        sheets, own_images = open_sheets(table, request.options.encoding, notes, shards)
+        header, *others = find_headers(sheets, request.options, request.with_labels)
         if others and header.sheet.name:
             names = listing([found.sheet.name for found in (header, *others)])
             raise InputError(f"the sheets {names} all list examples. Hide or remove all but one.")
-        columns = find_columns(header, request.options, notes)
-        entries = list(_limited(read_rows(header, columns, request.options.unclear_rows, notes), request.limited))
-        entries = _without_compound_labels(entries, request, notes)
+        export = export_of(table.name, header.cells)
+        columns = find_columns(header, export, request, notes)
+        rows = RowReader(header, columns, export, request, notes)
+        split_by_folder = (around is not None and not split_in(table.name)) or request.options.split is not None
+        entries = list(_limited(rows.entries(split_by_folder), request.limited))
+        entries = _without_compound_labels(entries, request, rows)
         if not entries:
-            raise InputError(" ".join([f"it has no rows below the headers {listing(header.cells, 12)}.", *notes]))
-        root = own_images or table.parent
-        paths = locate(entries, Places(root, own_images or around or root, split_in(table.name)), request, notes)
-        source = _source(root, entries, paths, notes)
-        if not source.paths and not request.allow_unlabelled:
+            causes = [*notes, *rows.left_out.notes()]
+            raise InputError(" ".join([f"it has no rows below the headers {listing(header.cells, 12)}.", *causes]))
+        root, splits = own_images or table.parent, {entry.split for entry in entries}
+        split = (splits.pop() if len(splits) == 1 else None) or split_in(table.name)
+        paths = locate(entries, Places(root, own_images or around or root, split), request, notes)
+        source = _source(root, entries, paths, notes, rows.left_out)
+        if not source.paths and request.with_labels and not request.allow_unlabelled:
             raise InputError("none of its rows has a label. Fill some in.")
+    except BoxesFound as boxes:
+        raise boxes_in(table) or BoxesFound(boxes.format, table) from None
     except InputError as error:
-        raise InputError(f"Cannot take examples from {table}: {str(error).removesuffix('.')}.") from error
+        wanted = "examples" if request.with_labels else "images"
+        raise InputError(f"Cannot take {wanted} from {table}: {str(error).removesuffix('.')}.") from error
+    entries = [entry for entry in entries if entry.label or not request.with_labels]
     source = replace(source, layout=f"the table {table.name}", origin=table)
-    return _with_other_columns(source, header, columns, [entry for entry in entries if entry.label])
+    source = _with_other_columns(source, header, columns, entries)
+    episodes = [cells for name, cells in source.columns.items() if header_key(name) == "episode"]
+    if export is TIMELAPSE and episodes and source.groups is None:
+        return replace(source, groups=episode_groups(episodes[0], [entry.folder for entry in entries]))
+    return source
 
 
-def open_sheets(table: Path, encoding: str | None, notes: list[str]) -> tuple[list[Sheet], Path | None]:
+def _check_shards(table: Path, shards: Sequence[Path], notes: list[str]) -> None:
+    count = shard_count(table) or 1
+    if shards and len(shards) < count:
+        raise InputError(f"its table has {count} files, and only {len(shards)} of them are here. Download the others.")
+    if not shards and count > 1:
+        notes.append(f"{table.name} is one of {count} files. To read them all, give the folder {table.parent}.")
+
+
+def open_sheets(
+    table: Path, encoding: str | None, notes: list[str], shards: Sequence[Path] = ()
+) -> tuple[list[Sheet], Path | None]:
     """Read the file as its content says, whatever its name. A table that holds its images gives their folder too."""
     if not os.path.lexists(table):
         raise InputError("there is no such folder or table.")
@@ -60,7 +94,7 @@ def open_sheets(table: Path, encoding: str | None, notes: list[str]) -> tuple[li
         if identify(stream):
             raise InputError("it is one image. Give a folder of class folders, or a table of paths and labels.")
         if stream.read(4) == b"PAR1":
-            sheet, images = parquet_sheet(stream, table.stat().st_size)
+            sheet, images = parquet_sheet(shards or [table])
             return [sheet], images
         stream.seek(0)
         content = stream.read(MAX_TABLE_BYTES + 1)
@@ -85,7 +119,7 @@ def _limited(entries: Iterator[Entry], limited: bool) -> Iterator[Entry]:
         yield entry
 
 
-def _without_compound_labels(entries: list[Entry], request: Request, notes: list[str]) -> list[Entry]:
+def _without_compound_labels(entries: list[Entry], request: Request, rows: RowReader) -> list[Entry]:
     """`cat; dog` beside `cat` and `dog` may be one class or two. It stays one unless unclear rows are to be skipped."""
     labels = {entry.label for entry in entries if entry.label}
     compound = set()
@@ -94,18 +128,18 @@ def _without_compound_labels(entries: list[Entry], request: Request, notes: list
         if len(parts) > 1 and parts <= labels:
             compound.add(label)
     if compound and request.options.unclear_rows == "skip":
-        notes.append(f"Left out the rows labelled {listing(sorted(compound))}, which name several classes.")
+        rows.left_out.add(SEVERAL_CLASSES, *(entry.name for entry in entries if entry.label in compound))
         return [entry for entry in entries if entry.label not in compound]
     if compound and request.options.unclear_rows is None:
-        notes.append(
+        rows.notes.append(
             f"The labels {listing(sorted(compound))} seem to name several classes each, and were kept as classes of "
             "their own. --unclear-rows skip leaves those rows out."
         )
     return entries
 
 
-def _source(root: Path, entries: list[Entry], paths: list[Path], notes: list[str]) -> Source:
-    source = Source(root, [], [], [], notes)
+def _source(root: Path, entries: list[Entry], paths: list[Path], notes: list[str], left_out: LeftOut) -> Source:
+    source = Source(root, [], [], [], notes, left_out=left_out)
     for entry, path in zip(entries, paths, strict=True):
         if entry.label:
             source.paths.append(path)
@@ -113,8 +147,8 @@ def _source(root: Path, entries: list[Entry], paths: list[Path], notes: list[str
             source.labels.append(entry.label)
         else:
             source.unlabelled.append(path)
-    if source.unlabelled and source.paths:
-        notes.append(f"Left out the rows that have no label: {listing([path.name for path in source.unlabelled], 3)}.")
+    if source.paths:
+        left_out.add(NO_LABEL, *(entry.name for entry in entries if not entry.label))
     return source
 
 
@@ -125,8 +159,6 @@ def _with_other_columns(source: Source, header: Header, columns: Columns, entrie
             cells = [one_spelling(original_text(entry.cells[index].strip())) for entry in entries]
             source.columns.setdefault(name, cells)
     by_key = {header_key(name).replace("labeled", "labelled"): cells for name, cells in source.columns.items()}
-    if splits := {split_in(cell) for cell in set(by_key.get("split", []))} - {None, "train"}:
-        source.notes.append(f"All rows were read, also those whose split is {listing(sorted(map(str, splits)))}.")
     confirmed = _known_values(by_key, "confirmed", YES | NO, source.notes)
     labelled_by = _known_values(by_key, "labelledby", frozenset({*LABELLERS, ""}), source.notes)
     return replace(

@@ -5,19 +5,27 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from handful.image_files import is_image
+from handful.sources.left_out import CLIPS, NOT_IMAGES, PLACEHOLDERS, LeftOut
+from handful.sources.scratch import as_given
 from handful.sources.source import one_spelling
 
+CLIP_SUFFIXES = frozenset(
+    {".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".m2ts", ".wmv", ".asf", ".3gp", ".flv"}
+)
+# What Windows, macOS, Linux, Jupyter and network drives (Synology, QNAP, NetApp, Netatalk) put among a user's files.
 _SYSTEM_NAMES = frozenset(
-    {"__macosx", "thumbs.db", "ehthumbs.db", "desktop.ini", "icon\r", "@eadir", "$recycle.bin", "lost+found"}
-    | {"system volume information", "handful-decisions.json"}
+    {"thumbs.db", "ehthumbs.db", "desktop.ini", "$recycle.bin", "recycler", "system volume information", "found.000"}
+    | {"__macosx", "icon\r", "lost+found", "__pycache__", "handful-decisions.json"}
+    | {"@eadir", "#recycle", "#snapshot", "@tmp", "@sharebin", "@recycle", "@recently-snapshot", "@__thumb"}
+    | {"~snapshot", "network trash folder", "temporary items"}
 )
 
 
-def find_images(paths: Iterable[str | os.PathLike[str]]) -> Iterator[Path]:
+def find_images(paths: Iterable[str | os.PathLike[str]], left_out: LeftOut | None = None) -> Iterator[Path]:
     """Lazily yield each file as given, even a missing one, and the images in each folder, at any depth and sorted.
 
-    A folder that cannot be listed, or that vanishes during the search, is yielded itself, so that reading it reports
-    the cause.
+    A folder's other files are added to `left_out`. A folder that cannot be listed, or that vanishes during the search,
+    is yielded itself, so that reading it reports the cause.
     """
     for path in map(Path, [paths] if isinstance(paths, str) else paths):  # a string's "/" would be the whole disk
         if not is_folder(path):
@@ -26,6 +34,13 @@ def find_images(paths: Iterable[str | os.PathLike[str]]) -> Iterator[Path]:
         for found, was_folder in walk_entries(path):
             if was_folder or is_image(found) or not (found.suffix or os.path.lexists(found)):
                 yield found
+            elif left_out is not None:
+                left_out.add(why_no_image(found), as_given(str(found)))
+
+
+def why_no_image(file: Path) -> str:
+    """The reason for leaving out a file that is no image."""
+    return PLACEHOLDERS if _is_placeholder(file.name) else CLIPS if file.suffix.lower() in CLIP_SUFFIXES else NOT_IMAGES
 
 
 def walk(folder: Path) -> Iterator[Path]:
@@ -75,7 +90,14 @@ def is_folder(path: Path) -> bool:
 
 
 def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name.lower() in _SYSTEM_NAMES or name.endswith(".decisions.json")
+    is_bookkeeping = name.lower() in _SYSTEM_NAMES or name.endswith((".decisions.json", "Zone.Identifier"))
+    is_office_lock = name.startswith("~$") and Path(name).suffix.lower().startswith((".xls", ".doc", ".ppt"))
+    return is_bookkeeping or is_office_lock or (name.startswith(".") and not _is_placeholder(name))
+
+
+def _is_placeholder(name: str) -> bool:
+    """iCloud keeps `.photo.jpg.icloud` in place of a file that it has moved off the machine."""
+    return name.startswith(".") and name.endswith(".icloud")
 
 
 def _real(path: Path) -> Path:

@@ -74,9 +74,8 @@ def _merges(sheet: Any) -> dict[int, list[tuple[int, int]]]:
 
 
 def _xlsx_text(cell: Any) -> str:
-    from openpyxl.utils.escape import unescape
-
-    text = unescape(value_text(cell.value))
+    # openpyxl has undone the escape of "_" in shared texts, so `tile_x0100_y0200` is meant as it stands.
+    text = value_text(cell.value).replace("_x000D_", "\r").replace("_x005F_", "_")
     is_padded = isinstance(cell.value, int | float) and re.fullmatch("0+", cell.number_format)
     return text.zfill(len(cell.number_format)) if is_padded and text.lstrip("-").isdigit() else text
 

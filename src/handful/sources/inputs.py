@@ -1,0 +1,62 @@
+"""The images that a user hands over to be answered: files, folders, archives, and the files that a table lists."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from handful.errors import InputError
+from handful.image_files import is_image
+from handful.sources.archives import enclosing_archive, unpack
+from handful.sources.left_out import LeftOut
+from handful.sources.options import Request, SourceOptions
+from handful.sources.tables import TABLE_SUFFIXES, read_table
+from handful.sources.walking import find_images, is_folder
+
+
+def find_inputs(
+    paths: Iterable[str | os.PathLike[str]], left_out: LeftOut | None = None, options: SourceOptions | None = None
+) -> Iterator[Path]:
+    """Like `find_images`, but a table stands for the files in its rows, and an archive for the images in it.
+
+    A table needs no labels. Files that come packed lie in a temporary folder: `as_given` names them for the user.
+
+    Raises:
+        InputError: If the only path is a table or an archive that cannot be read. Among others, it is yielded itself.
+    """
+    left_out = LeftOut() if left_out is None else left_out
+    given = [paths] if isinstance(paths, str | os.PathLike) else paths
+    listed = list(map(Path, given)) if isinstance(given, Sequence) else []
+    # `photos/*` brings the tables and archives that lie among the images, which would list the same images again.
+    with_images = {path.parent for path in listed if not _is_packed_or_table(path)}
+    for path in map(Path, given):
+        if not _is_packed_or_table(path) or path.parent in with_images:
+            yield from find_images([path], left_out)
+            continue
+        try:
+            yield from _files_of(path, left_out, options or SourceOptions())
+        except InputError:
+            if len(listed) == 1:
+                raise
+            yield path
+
+
+def _is_table(path: Path) -> bool:
+    return path.suffix.lower() in TABLE_SUFFIXES and os.path.lexists(path) and not (is_folder(path) or is_image(path))
+
+
+def _is_packed_or_table(path: Path) -> bool:
+    return _is_table(path) or enclosing_archive(path) is not None
+
+
+def _files_of(path: Path, left_out: LeftOut, options: SourceOptions) -> Iterable[Path]:
+    unpacked = None
+    if archive := enclosing_archive(path):
+        unpacked = unpack(archive, options.encoding).folder
+        path = unpacked / path.relative_to(archive)
+    if not _is_table(path):
+        return find_images([path], left_out)
+    request = Request(options, limited=False, split=options.split or "all", unpacked=unpacked, with_labels=False)
+    table = read_table(path, request)
+    for name, reason in table.left_out:
+        left_out.add(reason, name)
+    return table.unlabelled
