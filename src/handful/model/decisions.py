@@ -180,7 +180,7 @@ class Decisions:
 
     def write(self, path: str | os.PathLike[str], **more: Any) -> bytes:
         """One line a decision, and then `more`, which only review reads. Returns what was written."""
-        record = self.record() | {"source": self.source, "landmarks": self.landmarks} | more
+        record: dict[str, Any] = self.record() | {"source": self.source, "landmarks": self.landmarks} | more
         decisions = [f"\n  {json.dumps(key)}: {json.dumps(made)}" for key, made in record["images"].items()]
         texts = {
             key: "{" + ",".join(decisions) + "\n }" if key == "images" else json.dumps(v) for key, v in record.items()

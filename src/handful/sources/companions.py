@@ -70,7 +70,7 @@ def find_companions(paths: Sequence[Path], root: Path) -> dict[Path, str]:
     kinds: dict[_Kind, dict[Path, Path]] = defaultdict(dict)
     for kind, path, partner in _candidates(paths, root):
         kinds[kind].setdefault(path, partner)
-    companions = {}
+    companions: dict[Path, str] = {}
     for kind, partners in kinds.items():
         pairs = list(partners.items())
         sample = pairs[:: -(-len(pairs) // SAMPLED)]
