@@ -139,7 +139,7 @@ def test_faulty_pixels_and_a_stray_image_do_not_flatten_the_rest():
     faulty = COUNTS + 29_300
     faulty[5], faulty[9, 9], faulty[20:24, :4] = 12, 60_000, 0
     reading = find_reading([faulty] * 11 + [COUNTS * 250 + 1])
-    assert reading == {"levels": {"integer grey": [29_300, 29_556]}}
+    assert reading["levels"] == {"integer grey": [29_300, 29_556]}
     assert "from 29300 to 29556" in describe_reading(reading)[0]
 
 
@@ -161,13 +161,16 @@ def test_ordinary_pictures_need_no_reading(tmp_path):
         pages([colour, colour]),
         pages([RAMP > 9] * 2),
     ]
-    deep = [tiff(colour.astype(np.uint16) * 250, photometric="rgb"), colour / 255, saved(COUNTS * 257)]
+    widened = [tiff(colour.astype(np.uint16) * 257, photometric="rgb"), saved(COUNTS * 257)]
     with_alpha = saved(np.dstack([RAMP, RAMP]), "TIFF")
-    assert find_reading([*pictures, *deep, with_alpha, colour, b"junk", tmp_path / "missing"]) is None
+    assert find_reading([*pictures, *widened, with_alpha, colour, b"junk", tmp_path / "missing"]) == {}
 
 
 def test_a_reading_leaves_pictures_of_eight_bits_alone():
-    assert np.array_equal(seen(saved(RAMP // 2), [COUNTS + 29_300])[..., 0], RAMP // 2)
+    for examples in ([COUNTS + 29_300, RAMP], [COUNTS * 16]):
+        assert np.array_equal(seen(saved(RAMP // 2), examples)[..., 0], RAMP // 2)
+    from_an_older_model = {"levels": {"integer grey": [29_300, 29_556]}}
+    assert np.array_equal(np.asarray(decode(saved(RAMP // 2), reading=from_an_older_model))[..., 0], RAMP // 2)
 
 
 def raw_file(tags=((50706, "B", 4, (1, 4, 0, 0), True),)):

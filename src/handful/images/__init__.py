@@ -1,9 +1,20 @@
 """One file to upright sRGB pixels."""
 
-from handful.image_files import read_bytes
-from handful.images.decoding import ImageInput, decode
+from handful.images.decoding import decode
 from handful.images.formats import MAX_PIXELS
-from handful.images.scales import Reading, describe_reading
-from handful.images.survey import find_reading
+from handful.images.loading import ImageInput
+from handful.images.memory import holding_memory, read_bytes
+from handful.images.reading import decoding_key, describe_reading, find_reading
+from handful.images.scales import Reading
 
-__all__ = ["MAX_PIXELS", "ImageInput", "Reading", "decode", "describe_reading", "find_reading", "read_bytes"]
+__all__ = [
+    "MAX_PIXELS",
+    "ImageInput",
+    "Reading",
+    "decode",
+    "decoding_key",
+    "describe_reading",
+    "find_reading",
+    "holding_memory",
+    "read_bytes",
+]

@@ -8,11 +8,13 @@ from PIL import Image
 from handful.errors import MissingExtraError, UnreadableImageError, require_extra
 from handful.image_files import identify
 from handful.images.formats import check_size
+from handful.images.memory import reserve_pixels
 from handful.images.tiff import open_tiff
 
 _SENSOR_DATA = (32803, 34892)  # the photometric interpretations "colour filter array" and "linear raw"
 _DNG_VERSION, _PRIVATE_DATA = 50706, 50740  # tags; Sony puts the second beside its thumbnail
 _MOST_SUBPAGES = 8
+_BYTES_A_PIXEL = 12  # of the sensor, while it is developed
 
 
 def is_raw(stream: BinaryIO) -> bool:
@@ -44,6 +46,7 @@ def develop(stream: BinaryIO) -> Image.Image:
         with rawpy.RawPy() as file:
             file.open_buffer(stream)
             check_size(file.sizes.raw_width, file.sizes.raw_height)
+            reserve_pixels(file.sizes.raw_width * file.sizes.raw_height * _BYTES_A_PIXEL)
             file.unpack()
             # Brightening each picture by itself would hide what exposure tells.
             return Image.fromarray(file.postprocess(use_camera_wb=True, no_auto_bright=True, half_size=True).squeeze())

@@ -6,7 +6,9 @@ import io
 from PIL import Image
 
 from handful.errors import UnreadableImageError
-from handful.images.decoding import ImageInput, decode
+from handful.images.decoding import decode
+from handful.images.loading import ImageInput
+from handful.images.memory import holding_memory
 from handful.images.scales import Reading
 
 
@@ -15,8 +17,10 @@ def thumbnail(image: ImageInput, side: int = 160, reading: Reading | None = None
     return as_jpeg(small_picture(image, side, reading))
 
 
+@holding_memory()
 def small_picture(image: ImageInput, side: int, reading: Reading | None) -> Image.Image:
-    picture = decode(image, side, reading)
+    """The picture within `side` pixels each way. An image that the model refuses is shown too, as well as it can be."""
+    picture = decode(image, side, reading, checked=False)
     picture.thumbnail((side, side))
     return picture
 
