@@ -41,4 +41,7 @@ def write_network(path, nodes, input_shape, outputs=("out",), input_type=TensorP
 def write_tiny_encoder(path):
     """The mean colours of 4 × 4 blocks: 48 dimensions."""
     pool = helper.make_node("AveragePool", ["in"], ["pooled"], kernel_shape=[8, 8], strides=[8, 8])
-    return write_network(path, [pool, helper.make_node("Flatten", ["pooled"], ["out"])], ["n", 3, 32, 32])
+    network = onnx.load(write_network(path, [pool, helper.make_node("Flatten", ["pooled"], ["out"])], ["n", 3, 32, 32]))
+    helper.set_model_props(network, {"mean": "[0.485, 0.456, 0.406]", "std": "[0.229, 0.224, 0.225]"})
+    onnx.save(network, path)
+    return path

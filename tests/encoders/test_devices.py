@@ -21,11 +21,21 @@ def claimed(monkeypatch):
 
 
 def test_names(claimed):
-    assert provider_for("CUDA:1") == ("CUDAExecutionProvider", {"device_id": "1"})
+    assert provider_for("CUDA:1") == ("CUDAExecutionProvider", {"device_id": "1", "use_tf32": "0"})
     assert provider_for("cpu") == ("CPUExecutionProvider", {})
     for name in ("gpu", "cuda:", "cuda:x", "azure", ""):
         with pytest.raises(HandfulError, match="choose from cuda, cpu"):
             provider_for(name)
+
+
+def test_coreml_gets_the_format_that_has_a_transformers_operators(monkeypatch):
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CoreMLExecutionProvider"])
+    assert provider_for("coreml") == ("CoreMLExecutionProvider", {"ModelFormat": "MLProgram"})
+
+
+def test_each_kind_of_device_has_its_own_cached_vectors(claimed):
+    cpu, first, second = (open_encoder().on(device).cache_key for device in ("cpu", "cuda", "CUDA:1"))
+    assert cpu != first == second
 
 
 @pytest.mark.skipif(HAS_CUDA, reason="this onnxruntime has CUDA")
@@ -58,4 +68,4 @@ def test_integer_products_on_cuda_are_not_left_to_the_cpu_in_silence(claimed):
 def test_cuda_embeds_as_the_cpu_does():
     encoder = open_encoder()
     pixels = encoder.prepare(pattern(0, 0))[None]
-    np.testing.assert_allclose(encoder.on("cuda").embed(pixels), encoder.embed(pixels), atol=0.05)
+    np.testing.assert_allclose(encoder.on("cuda").embed(pixels), encoder.embed(pixels), atol=1e-3)

@@ -83,6 +83,23 @@ def test_a_damaged_cached_graph_is_built_again_without_the_network(gear, monkeyp
     np.testing.assert_array_equal(open_encoder().embed(pixels), expected)
 
 
+@pytest.mark.parametrize("damage", [bytes(10**5), b"\x3f"], ids=["zeros", "one byte"])
+def test_an_optimised_graph_with_damaged_weights_is_not_used(gear, damage):
+    encoder = open_encoder()
+    pixels = encoder.prepare(decode(gear))[None]
+    expected, sound = encoder.embed(pixels), encoder._kept_at.read_bytes()
+    with encoder._kept_at.open("r+b") as optimised:
+        optimised.seek(10**7)
+        optimised.write(damage)
+    damaged = encoder._kept_at.read_bytes()
+    assert damaged != sound
+    np.testing.assert_array_equal(open_encoder().embed(pixels), expected)
+    assert encoder._kept_at.read_bytes() != damaged
+    written = encoder._kept_at.stat().st_mtime_ns
+    open_encoder().start()
+    assert encoder._kept_at.stat().st_mtime_ns == written
+
+
 def test_other_weights_are_refused(tmp_path):
     with pytest.raises(HandfulError, match=r"has no model\.safetensors"):
         open_encoder(tmp_path)

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from onnx import TensorProto, helper
 
-from handful.encoders.quantising import IntegerProducts, quantised_weights
+from handful.encoders.transformer import IntegerProducts, quantised_weights
 from handful.graphs.builder import GraphBuilder
 from handful.graphs.runtime import open_session
 

@@ -7,8 +7,7 @@ import pytest
 from handful import HandfulError
 from handful.encoders import joined, open_encoder, restore_joined
 from handful.encoders.dinov2 import SMALL
-from handful.encoders.siglip2 import BASE, TOKENIZER_FILE
-from handful.encoders.weights import WEIGHTS_FILE
+from handful.encoders.siglip2 import BASE
 from handful.images import decode
 
 TEXTS = ["A photo of a Gear.", "crème brûlée 猫", "", "very " * 100 + "long"]
@@ -21,7 +20,7 @@ def cosine(one, other):
 @pytest.fixture(scope="module")
 def files():
     try:
-        return [BASE.download(name) for name in (WEIGHTS_FILE, TOKENIZER_FILE)]
+        return [BASE.download(), BASE.download_tokenizer()]
     except HandfulError as error:
         pytest.skip(str(error))
 

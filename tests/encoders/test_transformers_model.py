@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file, save_file
 
 from handful import HandfulError, ImageClassifier
 from handful.encoders import open_encoder
@@ -66,6 +67,39 @@ def test_the_model_file_needs_neither_pytorch_nor_the_folder(patterns, tmp_path)
     assert json.loads(printed)[0]["unknown_score"] == pytest.approx(model.unknown_score([query])[0], abs=1e-4)
 
 
+def rewrite_weights(folder, change):
+    file = folder / "model.safetensors"
+    save_file(change(load_file(file)), file, metadata={"format": "pt"})
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda weights: {f"module.{name}": array for name, array in weights.items()},
+        lambda weights: {name: array for name, array in weights.items() if "running_var" not in name},
+        lambda weights: dict(sorted(weights.items())[1:]),
+    ],
+    ids=["other names", "no statistics", "one array"],
+)
+def test_a_model_whose_weights_did_not_load_is_refused(change, tmp_path):
+    write_model("a convolutional network", tmp_path)
+    rewrite_weights(tmp_path, change)
+    with pytest.raises(HandfulError, match=r"its files lack \d+ of the network's weights"):
+        open_encoder(f"hf:{tmp_path}")
+
+
+def test_an_unused_tower_may_be_missing_and_a_damaged_conversion_is_made_again(tmp_path, monkeypatch):
+    monkeypatch.setenv("HANDFUL_CACHE", str(tmp_path / "cache"))
+    write_model("two towers", folder := tmp_path / "network")
+    rewrite_weights(folder, lambda weights: {name: array for name, array in weights.items() if "text" not in name})
+    revision = open_encoder(f"hf:{folder}").spec.revision
+    (cached,) = (tmp_path / "cache" / "encoders").iterdir()
+    content, row = cached.read_bytes(), load_file(folder / "model.safetensors")["visual_projection.weight"][0, :1]
+    assert row.tobytes() in content
+    cached.write_bytes(content.replace(row.tobytes(), bytes(4)))
+    assert open_encoder(f"hf:{folder}").spec.revision == revision
+
+
 def test_a_model_that_is_not_for_images_is_refused(tmp_path):
     transformers.BertModel(transformers.BertConfig(**TOWER, vocab_size=9)).save_pretrained(tmp_path)
     with pytest.raises(HandfulError, match="cannot be used as an encoder"):
@@ -94,7 +128,7 @@ def write_processor(folder, family, **settings):
     ],
 )
 def test_the_preprocessing_is_the_processors(family, settings, side, tmp_path):
-    from handful.encoders.transformers_processor import preprocessing_of
+    from handful.encoders.transformers_model import preprocessing_of
 
     processor, found = write_processor(tmp_path, family, **settings), preprocessing_of(str(tmp_path), None)
     assert found.side == side

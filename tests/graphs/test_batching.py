@@ -1,7 +1,7 @@
 import numpy as np
 import onnx
 
-from handful.encoders.quantising import IntegerProducts
+from handful.encoders.transformer import IntegerProducts
 from handful.graphs.batching import one_at_a_time
 from handful.graphs.builder import GraphBuilder, tensor
 from handful.graphs.runtime import open_session

@@ -1,24 +1,24 @@
-"""DINOv2 (Oquab et al. 2023) as an ONNX graph, built from the official weights."""
+"""DINOv2 (Oquab et al. 2023) as an ONNX graph, built from the official weights.
+
+It is apart from `dinov2` because importing onnx is slow, and is needed only until the graph has been cached.
+"""
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from handful.encoders.dinov2 import PATCH
 from handful.encoders.encoder import EncoderSpec
 from handful.encoders.signature import embeddings_output, pixels_input
-from handful.encoders.transformer import DEPTH, QUERY_GAIN, Transformer, stretched
+from handful.encoders.transformer import DEPTH, IMAGENET_DEVIATION, IMAGENET_MEAN, QUERY_GAIN, Transformer, stretched
 from handful.graphs.builder import tensor
 
-MEAN = np.array([0.485, 0.456, 0.406])  # ImageNet's
-DEVIATION = np.array([0.229, 0.224, 0.225])
 PROJECTION = "embeddings.patch_embeddings.projection"
 
 
 class Dinov2(Transformer):
     def embedding_graph(self, spec: EncoderSpec) -> bytes:
         """The CLS token, followed by the mean patch token if `spec` has two spaces."""
-        graph, side, only_cls = self.graph, spec.size // PATCH, len(spec.spaces) == 1
+        graph, side, only_cls = self.graph, spec.size // self._patch, len(spec.spaces) == 1
         positions = stretched(self._positions[1:], side) + self.weights[f"{PROJECTION}.bias"]
         tokens = self._tokens([side, side], positions)
         for layer in range(DEPTH):
@@ -33,7 +33,7 @@ class Dinov2(Transformer):
     def patch_graph(self, layers: Sequence[int]) -> bytes:
         """The graph that `Encoder.with_patches` describes."""
         graph = self.graph
-        grid = graph("Div", graph("Shape", "pixels", start=1, end=3), PATCH)  # (rows, columns)
+        grid = graph("Div", graph("Shape", "pixels", start=1, end=3), self._patch)  # (rows, columns)
         outputs = [self._tokens(grid, self._positions_of(grid))]
         for layer in range(DEPTH):
             outputs.append(self._block(outputs[-1], layer, only_cls=layer == DEPTH - 1 and DEPTH not in layers))
@@ -44,6 +44,11 @@ class Dinov2(Transformer):
         pixels = tensor("pixels", np.uint8, ["batch", "height", "width", 3])
         tokens = tensor("patches", np.float32, ["batch", "rows", "columns", len(layers) * self.width])
         return graph.model([pixels], [embeddings_output(graph, [first], [self.width]), tokens]).SerializeToString()
+
+    @property
+    def _patch(self) -> int:
+        """The pixels along a patch's side."""
+        return int(self.weights[f"{PROJECTION}.weight"].shape[-1])
 
     @property
     def _positions(self) -> np.ndarray:
@@ -61,7 +66,7 @@ class Dinov2(Transformer):
         return graph("Reshape", graph("MatMul", across, positions), [-1, self.width])
 
     def _tokens(self, grid: Sequence[int] | str, positions: np.ndarray | str) -> str:
-        graph, patches = self.graph, self.patches(PROJECTION, MEAN, DEVIATION, grid)
+        graph, patches = self.graph, self.patches(PROJECTION, IMAGENET_MEAN, IMAGENET_DEVIATION, grid)
         first = self._positions[:1] + self.weights["embeddings.cls_token"][0]
         patches = graph("Pad", patches, [0, 1, 0, 0, 0, 0])  # a row of zeros for CLS
         return graph("Add", patches, graph("Concat", first, positions, axis=0))

@@ -12,7 +12,7 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -20,10 +20,13 @@ from PIL import Image
 from handful.encoders.speeds import EXACT, least_jpeg_side
 from handful.errors import EncoderError, InputError
 from handful.files import cache_folder, replacing
-from handful.graphs.runtime import CPU, NVIDIA, open_session, provider_for
+from handful.graphs.runtime import CPU, NVIDIA, device_kind, open_session, provider_for
 
 GRAPH_VERSION = 4  # of the cached graphs; raise it when a builder's results change
 CHECKSUM_BYTES = 4
+# onnxruntime reads an optimised graph by its path, so its checksum goes at the end, in a form that ONNX allows there:
+# the protobuf field 6, `doc_string`, of 8 hexadecimal digits.
+SEAL_FORMAT, SEAL_BYTES = b"\x32\x08%08x", 10
 
 
 @dataclass(frozen=True)
@@ -148,6 +151,11 @@ class Encoder:
         raise EncoderError(f"{self.spec.name} cannot read text: use --encoder siglip2-base or --encoder best.")
 
     @property
+    def cache_key(self) -> str:
+        """Stands for all that decides its vectors. Each kind of device rounds in its own way."""
+        return f"{self.spec.fingerprint}/{device_kind(self._device)}"
+
+    @property
     def found_by_name(self) -> bool:
         return self._kept_at is not None
 
@@ -177,13 +185,9 @@ class Encoder:
         if self._kept_at is None or self.parts:
             return self._build()
         path = self._kept_at.with_suffix(".plain")
-        with suppress(OSError), path.open("rb") as file:
-            checksum, graph = file.read(CHECKSUM_BYTES), file.read()
-            if graph and checksum == _checksum(graph):
-                return graph
-        graph = self._build()
-        with suppress(OSError, InputError), replacing(path) as partial_path, partial_path.open("wb") as written:
-            written.writelines([_checksum(graph), graph])
+        graph = read_cached(path)
+        if not graph:
+            write_cached(path, graph := self._build())
         return graph
 
     def start(self) -> Any:
@@ -199,14 +203,15 @@ class Encoder:
         return self._kept_at if self._device == CPU else None
 
     def _open_optimised(self) -> Any:
+        path = self._optimised_at
         try:
-            return self._optimised_at and open_session(self._optimised_at)
-        except Exception:  # absent or damaged; onnxruntime's errors have no common base
+            return open_session(path) if path and _is_sealed(path) else None
+        except Exception:  # absent, or from another version; onnxruntime's errors have no common base
             return None
 
     def _open_fresh(self) -> Any:
         graph = self.graph()
-        if self._device.lower().startswith(NVIDIA) and b"DynamicQuantizeLinear" in graph:
+        if device_kind(self._device) in NVIDIA and b"DynamicQuantizeLinear" in graph:
             warnings.warn(
                 f"At the speed {self.spec.precision}, most of {self.spec.name} runs on the CPU and not on "
                 f"{self._device}: fit with --speed exact.",
@@ -215,6 +220,7 @@ class Encoder:
         if self._optimised_at:
             with suppress(Exception), replacing(self._optimised_at) as file:  # a read-only cache only costs time
                 open_session(graph, save_as=file)
+                _seal(file)
         try:
             return self._open_optimised() or open_session(graph, self._device)
         except EncoderError:
@@ -227,6 +233,39 @@ def resized(image: Image.Image, height: int, width: int) -> np.ndarray:
     """uint8 (height, width, 3). The width comes first, as in an export: Pillow's own order depends on its version."""
     image = image.resize((width, image.height), Image.Resampling.BICUBIC)
     return np.asarray(image.resize((width, height), Image.Resampling.BICUBIC))
+
+
+def read_cached(path: Path) -> bytes | None:
+    """What `write_cached` wrote, or None if that is absent or damaged."""
+    with suppress(OSError), path.open("rb") as file:
+        checksum, content = file.read(CHECKSUM_BYTES), file.read()
+        if checksum == _checksum(content):
+            return content
+    return None
+
+
+def write_cached(path: Path, content: bytes) -> None:
+    """Write the content after its checksum. A cache that cannot be written only costs time."""
+    with suppress(OSError, InputError), replacing(path) as partial_path, partial_path.open("wb") as file:
+        file.writelines([_checksum(content), content])
+
+
+def _seal(path: Path) -> None:
+    with path.open("rb+") as file:
+        file.write(_seal_of(file, path.stat().st_size))
+
+
+def _is_sealed(path: Path) -> bool:
+    """Whether the file is as it was written. One with damaged weights would load, and give other vectors."""
+    with path.open("rb") as file:
+        return _seal_of(file, path.stat().st_size - SEAL_BYTES) == file.read()
+
+
+def _seal_of(file: BinaryIO, length: int) -> bytes:
+    checksum = 0
+    for start in range(0, length, 2**20):
+        checksum = zlib.crc32(file.read(min(2**20, length - start)), checksum)
+    return SEAL_FORMAT % checksum
 
 
 def _checksum(content: bytes) -> bytes:

@@ -8,11 +8,12 @@ import numpy as np
 
 from handful.encoders.encoder import Encoder, EncoderSpec
 from handful.encoders.speeds import EXACT
-from handful.encoders.weights import OfficialRelease, checked
+from handful.encoders.weights import OfficialRelease, checked, downloaded
 
 SIZES = {EXACT: 224, "balanced": 224, "fast": 176}
 TOKENIZER_FILE = "tokenizer.json"
 TOKENIZER_SHA256 = "cb9140fae3ac5122c972d37adf83e1248471a38147ad76f8215c8872c6fd8322"
+TOKENIZER_MEGABYTES = 34
 TEXT_LENGTH = 64  # tokens: the network has only ever seen texts that were cut or padded to this
 
 
@@ -32,12 +33,15 @@ class Release(OfficialRelease):
 
         return embed_tokens(self.read(weights), self.width, self.token_numbers(texts, weights))
 
+    def download_tokenizer(self) -> Path:
+        return downloaded(self.repository, self.commit, TOKENIZER_FILE, TOKENIZER_SHA256, TOKENIZER_MEGABYTES)
+
     def token_numbers(self, texts: Sequence[str], weights: Path | None = None) -> np.ndarray:
         """(texts, 64). The tokenizer is the one beside `weights`, or else it is downloaded."""
         from tokenizers import Tokenizer
 
         beside = weights and weights.with_name(TOKENIZER_FILE)
-        path = beside if beside and beside.is_file() else self.download(TOKENIZER_FILE)
+        path = beside if beside and beside.is_file() else self.download_tokenizer()
         tokenizer = Tokenizer.from_buffer(checked(path, TOKENIZER_SHA256).read_bytes())
         tokenizer.enable_truncation(TEXT_LENGTH)
         tokenizer.enable_padding(length=TEXT_LENGTH)

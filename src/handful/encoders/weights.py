@@ -1,6 +1,7 @@
 """Official weights, from the Hugging Face Hub or from a folder. They are checked, and read one array at a time."""
 
 import hashlib
+import sys
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cache
@@ -8,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 
-from handful.encoders.downloading import downloaded
 from handful.encoders.encoder import Encoder
 from handful.errors import EncoderError
 
@@ -62,11 +62,44 @@ class OfficialRelease(ABC):
     def __call__(self, *, speed: str, crop: bool = False, weights: Path | None = None) -> Encoder:
         """`weights` is the file to use in place of the download."""
 
-    def download(self, name: str = WEIGHTS_FILE) -> Path:
-        return downloaded(self.repository, self.commit, name)
+    def download(self) -> Path:
+        return downloaded(self.repository, self.commit, WEIGHTS_FILE, self.sha256, self.megabytes)
 
     def read(self, weights: Path | None) -> Weights:
-        return Weights(checked(weights or self.download(), self.sha256))
+        return Weights(checked(weights, self.sha256) if weights else self.download())
+
+
+def downloaded(repository: str, commit: str, name: str, sha256: str, megabytes: int) -> Path:
+    """A file in the Hub's cache, where other programs find it too. No request is made once it is there and sound."""
+    from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
+
+    try:
+        cached = try_to_load_from_cache(repository, name, revision=commit)
+        if isinstance(cached, str) and _keep_if_sound(Path(cached), sha256):
+            return Path(cached)
+        if not constants.HF_HUB_OFFLINE:
+            sys.stderr.write(f"Downloading {name} of {repository}, once: {megabytes:,} MB.\n")
+        path = Path(hf_hub_download(repository, name, revision=commit))
+        if not _keep_if_sound(path, sha256):
+            raise ValueError("the server sent another file than the official one")
+    except Exception as error:  # the client raises its own errors, its HTTP library's and the system's
+        cause = error.__cause__ or error  # the client's own message only says that the file is not in its cache
+        reason = str(cause).strip().partition("\n")[0].rstrip(".")
+        raise EncoderError(
+            f"{repository} is not on this machine and could not be downloaded ({type(cause).__name__}: {reason}): "
+            f"mend that and try again, or copy {name} from huggingface.co/{repository} into a folder "
+            "and pass --encoder FOLDER."
+        ) from error
+    return path
+
+
+def _keep_if_sound(path: Path, sha256: str) -> bool:
+    """A wrong file is taken out of the Hub's cache, where it would break other programs too."""
+    if digest(path) == sha256:
+        return True
+    path.resolve().unlink()  # the cache links to its files where it can
+    path.unlink(missing_ok=True)
+    return False
 
 
 def checked(path: Path, sha256: str) -> Path:

@@ -13,6 +13,10 @@ CPU = "cpu"
 NVIDIA = ("cuda", "tensorrt")
 CGROUP = Path("/sys/fs/cgroup")
 QUOTA_FILES = (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"])  # of cgroups version 2, and 1
+PROVIDER_OPTIONS = {
+    "cuda": {"use_tf32": "0"},  # by default, float32 products keep only 10 bits of each factor
+    "coreml": {"ModelFormat": "MLProgram"},  # the default format lacks a transformer's operators, and uses the CPU
+}
 _SUFFIX = "ExecutionProvider"
 
 
@@ -28,6 +32,11 @@ def available_cores() -> int:
     return cores
 
 
+def device_kind(device: str) -> str:
+    """Such as "cuda" for "CUDA:1"."""
+    return str(device).lower().partition(":")[0]
+
+
 def provider_for(device: str) -> tuple[str, dict[str, str]]:
     """onnxruntime's provider and its options, for a device such as "cuda", "cuda:1" or "coreml"."""
     import onnxruntime
@@ -38,7 +47,7 @@ def provider_for(device: str) -> tuple[str, dict[str, str]]:
     if kind not in present or (colon and not number.isdecimal()):
         cure = "replace the package onnxruntime with onnxruntime-gpu, or " if kind in NVIDIA else ""
         raise EncoderError(f"This onnxruntime has no device {device!r}: {cure}choose from {', '.join(present)}.")
-    return present[kind], {"device_id": number} if number else {}
+    return present[kind], PROVIDER_OPTIONS.get(kind, {}) | ({"device_id": number} if number else {})
 
 
 def open_session(graph: bytes | Path, device: str = CPU, save_as: Path | None = None) -> Any:
@@ -57,7 +66,9 @@ def open_session(graph: bytes | Path, device: str = CPU, save_as: Path | None = 
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
         options.optimized_model_filepath = os.fspath(save_as)
     provider = provider_for(device)
-    if provider[0].lower().startswith(NVIDIA):
+    if device_kind(device) == "tensorrt":
+        os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")  # its provider has no option for this
+    if device_kind(device) in NVIDIA:
         onnxruntime.preload_dlls()  # or it does not find the CUDA libraries that pip installed
     session = onnxruntime.InferenceSession(graph, options, providers=[provider], enable_fallback=0)
     if provider[0] not in session.get_providers():  # without its driver, onnxruntime goes on with the CPU
