@@ -20,8 +20,8 @@ from benchmarks.image_sets import SETS, embed_set, stacked
 from benchmarks.output import interval, print_rows
 from handful.encoders import DEFAULT_ENCODER, open_encoder
 from handful.heads import DEFAULT_HEAD, HEADS, Examples, Head
-from handful.heads.pile import PileHead, learn_pile
 from handful.heads.threshold import threshold_for
+from handful.heads.unlabelled import UnlabelledHead, learn_unlabelled
 
 EXAMPLES, PILE, MOST_CLASSES, RATE = 5, 25, 20, 0.05
 PILES = ("strangers", "no strangers", "lopsided", "40 images", "another set")
@@ -65,7 +65,7 @@ def run_task(head: Head, classes: list[np.ndarray], other: np.ndarray, seed: int
     queries = stacked([deck[EXAMPLES:end] for deck in decks])
     figures = [measure(head, examples, queries, other[:0])]
     for vectors, labels in draw_piles([deck[end:] for deck in decks], known, other, random):
-        wrapped = PileHead(head, learn_pile(head, examples, vectors)[0])
+        wrapped = UnlabelledHead(head, learn_unlabelled(head, examples, vectors)[0])
         figures.append(measure(wrapped, examples, queries, vectors[labels < known]))
     return figures
 
@@ -87,7 +87,7 @@ def time_fits(head: Head) -> None:
         labels = np.r_[np.arange(20).repeat(EXAMPLES), random.integers(0, 30, size)]
         vectors = centres[labels] + random.standard_normal((len(labels), centres.shape[1]), np.float32)
         examples, started = Examples.plain(vectors[:100], labels[:100]), time.perf_counter()
-        fitting = PileHead(head, learn_pile(head, examples, vectors[100:])[0]) if size else head
+        fitting = UnlabelledHead(head, learn_unlabelled(head, examples, vectors[100:])[0]) if size else head
         fitting.held_out(examples, fitting.fit(examples))
         print(f"20 classes of {EXAMPLES} and a pile of {size:,}: {time.perf_counter() - started:.1f} s")
 

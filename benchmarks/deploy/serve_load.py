@@ -23,8 +23,7 @@ from urllib.parse import urlsplit
 
 import psutil
 
-from handful.model.embedding import embed_image
-from handful.model.model import PREDICTION_COLUMNS, Model
+from handful.model.model import Model
 from handful.model.model_file import load_model
 from handful.report.listing import rounded
 from handful.sources import find_images
@@ -62,8 +61,8 @@ def run_load(url: str, model: Model, requests: int, clients: int, watch: Callabl
     """
     files = {f"{kind}-{variant}.png": png(kind, variant) for kind in range(4) for variant in range(60, 64)}
     files |= {"cut.png": png(0, 0)[:60], "empty.png": b"", "text.jpg": b"no image", "zeros.tif": MEGABYTE * 2}
-    answers = {name: vars(model.answer(embed_image(model.setup, content))) for name, content in files.items()}
-    records = {name: rounded(answer | {"path": name}, PREDICTION_COLUMNS) for name, answer in answers.items()}
+    answers = {name: vars(model.predict(model.featurizer.features_of(content))) for name, content in files.items()}
+    records = {name: rounded(answer | {"path": name}, model.columns) for name, answer in answers.items()}
 
     def attempt(number: int) -> str:
         watch(number)
@@ -111,7 +110,7 @@ def throughput(scratch: Path, options: argparse.Namespace) -> None:
     """Neither side's start-up counts, and no embedding is cached. The server gets one image a request."""
     os.environ["HANDFUL_CACHE"] = str(scratch)
     model, paths = load_model(options.model), list(islice(find_images([options.folder]), options.images))
-    model.setup.image_encoder.start()
+    model.featurizer.network.start()
     start = time.perf_counter()
     expected = [answer.closest for answer in model.classify(paths)]  # the loop of handful predict
     direct = len(paths) / (time.perf_counter() - start)

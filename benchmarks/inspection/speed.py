@@ -20,7 +20,6 @@ from PIL import Image
 
 import handful
 from handful.graphs.runtime import open_session
-from handful.model.embedding import embed_images
 
 TIMED, COMPARED = 100, 200
 
@@ -45,7 +44,7 @@ def main(images: Path) -> None:
         os.environ["HANDFUL_CACHE"] = folder
         small, large = (handful.load(fit(good[:count], Path(folder))) for count in (20, 200))
         jobs: dict[str, Callable[[list[Path]], object]] = {
-            "The encoder alone": lambda files: list(embed_images(large._model.setup, files)),
+            "The encoder alone": lambda files: list(large._model.featurizer.features_of_all(files)),
             "Predicting, 20 examples": small.classify,
             "Predicting, 200 examples": large.classify,
         }

@@ -12,7 +12,7 @@ from sklearn.metrics import roc_auc_score
 from handful.cli.output import write_rows
 from handful.heads import Examples
 from handful.model.options import FitOptions
-from handful.model.setup import Setup
+from handful.model.pipeline import Pipeline
 from handful.research.data import open_dataset
 from handful.research.episodes import EpisodeSampler, Task
 from handful.research.features import embed
@@ -28,7 +28,8 @@ def main() -> None:
     parser.add_argument("--episodes", type=int, default=200)
     parser.add_argument("-o", "--output", type=Path)
     arguments = parser.parse_args()
-    run, head = load_run(arguments.run), Setup.of(FitOptions(checkpoint=arguments.run)).head.build()
+    pipeline = Pipeline.of(FitOptions(checkpoint=arguments.run))
+    run, head = load_run(arguments.run), pipeline.head.build(pipeline.featurizer.spaces)
     split = open_dataset(run.recipe.data).split(arguments.classes)
     features, rows = embed(run.method, split).flatten(1).numpy(), []
     for shot in (5, 10):

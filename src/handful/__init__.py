@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from handful.estimators.loading import load
     from handful.model.audit import Audit
     from handful.model.editing import Changes
-    from handful.model.model import Prediction
+    from handful.model.rule import Prediction
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # onnxruntime reads this when it loads, whoever imports it
 
@@ -36,7 +36,7 @@ _HOMES = {
     "EmbeddingClassifier": "handful.estimators.embedding_classifier",
     "HandfulError": "handful.errors",
     "ImageClassifier": "handful.estimators.image_classifier",
-    "Prediction": "handful.model.model",
+    "Prediction": "handful.model.rule",
     "compare": "handful.estimators.functions",
     "suggest": "handful.estimators.functions",
     "load": "handful.estimators.loading",

@@ -59,7 +59,7 @@ def test_the_model_file_needs_neither_pytorch_nor_the_folder(patterns, tmp_path)
     assert str(tmp_path).encode() not in (tmp_path / "m").read_bytes()
 
     write_model("a convolutional network", folder, seed=1)
-    assert open_encoder(f"hf:{folder}").spec.revision != model._model.setup.encoder.spec.revision
+    assert open_encoder(f"hf:{folder}").spec.revision != model._model.featurizer.encoder.spec.revision
 
     pattern(1, 70).save(query := tmp_path / "query.png")
     script = "import sys; sys.modules['torch'] = None; import handful.cli; handful.cli.main()"

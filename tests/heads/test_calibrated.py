@@ -12,7 +12,7 @@ from handful.heads import NO_CLASS, Examples
 from handful.heads.calibrated import CalibratedHead, beliefs, scorer, subtasks
 from handful.heads.calibrated import head as head_module
 from handful.heads.threshold import threshold_for
-from handful.model.scorers import GraphScorer
+from handful.model.scorer import GraphScorer
 from tests.making import clusters
 
 HEAD = CalibratedHead((32,))

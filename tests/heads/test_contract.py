@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from handful.heads import HEADS, NO_CLASS, Examples
-from handful.model.scorers import GraphScorer, HeadScorer
+from handful.model.scorer import GraphScorer, HeadScorer
 from tests.making import clusters
 
 # "checkpoint" needs a trained run; tests/research covers it.

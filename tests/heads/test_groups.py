@@ -13,7 +13,7 @@ from handful.heads.calibrated.query_features import query_features
 from handful.heads.calibrated.summary import summarise, with_all_shots
 from handful.heads.spaces import softmax, unit
 from handful.heads.threshold import threshold_for
-from handful.model.scorers import GraphScorer
+from handful.model.scorer import GraphScorer
 from tests.making import clusters
 
 BUILT_IN = [name for name in HEADS.names() if name != "checkpoint"]

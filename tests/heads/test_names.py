@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from handful.heads import HEADS, Examples
 from handful.heads.names import SHARPNESSES, SLIPS, USELESS, NamesHead, judge_names, texts_for
-from handful.heads.pile import PileHead, learn_pile
-from handful.model.scorers import GraphScorer, HeadScorer
+from handful.heads.unlabelled import UnlabelledHead, learn_unlabelled
+from handful.model.scorer import GraphScorer, HeadScorer
 from tests.making import clusters
 
 CLASSES = 8
@@ -101,7 +101,9 @@ def test_a_burst_is_one_witness_for_the_names():
 
 def test_names_and_a_pile_go_together_and_their_graph_agrees():
     examples, inner = named([2] * CLASSES), head_of()
-    head = PileHead(inner, learn_pile(inner, examples, clusters([15] * (CLASSES + 2), noise=1.5, seed=4)[0])[0])
+    head = UnlabelledHead(
+        inner, learn_unlabelled(inner, examples, clusters([15] * (CLASSES + 2), noise=1.5, seed=4)[0])[0]
+    )
     fit = head.fit(examples)
     assert fit.trust > 0.5
     assert fit.name_trust == inner.fit(examples).name_trust

@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from sklearn.metrics import roc_auc_score
 
 from handful.heads import HEADS, Examples
-from handful.heads.pile import MOST_IMAGES, Finding, PileHead, learn_pile
-from handful.heads.pile.landmarks import MOST_LANDMARKS
-from handful.heads.pile.metric import learn_whitening, whiten
-from handful.heads.pile.spreading import FLOW, _propagate
 from handful.heads.threshold import threshold_for
-from handful.model.scorers import GraphScorer, HeadScorer
+from handful.heads.unlabelled import MOST_IMAGES, Finding, UnlabelledHead, learn_unlabelled
+from handful.heads.unlabelled.landmarks import MOST_LANDMARKS
+from handful.heads.unlabelled.metric import learn_whitening, whiten
+from handful.heads.unlabelled.spreading import FLOW, _propagate
+from handful.model.scorer import GraphScorer, HeadScorer
 from tests.making import clusters
 
 ANY_HEAD = pytest.mark.parametrize("name", ["calibrated", "prototype"])
@@ -27,8 +27,8 @@ def images(sizes, seed, noise=1.5):
 def learned(pile, name="calibrated", examples=None, spaces=(32,)):
     examples = examples or Examples.plain(*images([5] * KNOWN, seed=0))
     head = HEADS.get(name)(spaces)
-    arrays, report = learn_pile(head, examples, pile)
-    return PileHead(head, arrays), examples, report
+    arrays, report = learn_unlabelled(head, examples, pile)
+    return UnlabelledHead(head, arrays), examples, report
 
 
 def answers(head, examples, queries):
@@ -107,9 +107,9 @@ def test_what_is_kept_owes_nothing_to_the_labels_and_does_not_grow_with_the_pile
     pile = images([400] * KINDS, seed=1)[0]
     head, examples, report = learned(pile, "prototype")
     shuffled = replace(examples, labels=np.random.default_rng(0).permutation(examples.labels))
-    np.testing.assert_equal(learned(pile, "prototype", shuffled)[0].pile, head.pile)
+    np.testing.assert_equal(learned(pile, "prototype", shuffled)[0].pile, head.unlabelled)
     assert report.images + report.copies == MOST_IMAGES
-    assert len(head.pile["landmarks"]) == MOST_LANDMARKS
+    assert len(head.unlabelled["landmarks"]) == MOST_LANDMARKS
 
 
 def test_the_audit_is_the_inner_heads_and_a_wrong_label_is_not_spread():

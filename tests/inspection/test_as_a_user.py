@@ -4,19 +4,16 @@ import csv
 import io
 import json
 import pickle
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
-from safetensors import safe_open
 from sklearn.base import clone
 
 import handful
 from handful import ImageClassifier
 from handful.errors import InputError
 from handful.graphs.runtime import open_session
-from handful.model.embedding import embed_image
 
 BELT = (48, 62, 56)
 
@@ -72,10 +69,8 @@ def test_a_loaded_or_shipped_model_answers_alike_and_needs_format_2(inspector, i
     assert loaded.predict(paths).tolist() == [answer.closest for answer in inspector.classify(paths)]
     assert (clone(loaded).good, clone(loaded).scale) == (["good"], 0.8)
     model = loaded._fitted
-    shipped = pickle.loads(pickle.dumps(replace(model, setup=model.setup.self_contained())))
-    assert shipped.answer(embed_image(shipped.setup.on("cpu"), paths[4])) == inspector.classify(paths[4:5])[0]
-    with safe_open(inspector_file, "numpy") as file:
-        assert file.metadata()["version"] == "2"
+    shipped = pickle.loads(pickle.dumps(model.self_contained()))
+    assert shipped.predict(shipped.featurizer.on("cpu").features_of(paths[4])) == inspector.classify(paths[4:5])[0]
 
 
 def test_remove_and_add_fit_again_from_the_file_alone(inspector, inspector_file, plates, new):

@@ -77,7 +77,7 @@ def test_shots_do_not_vouch_for_their_own_thing():
 def test_labels_that_the_model_proposed_are_not_its_test():
     model = model_of(*clusters([10, 10]))
     by = np.where(np.arange(20) % 10 < 4, "user", "model").astype(object)
-    proposed = fit_table(replace(model.table, labelled_by=by), model.setup)
+    proposed = fit_table(replace(model.table, labelled_by=by), model.pipeline)
     estimate = estimate_accuracy(proposed)
     assert (estimate.groups, round(proposed.held_out.weights.sum())) == (8, 8)
     assert "not tested on the 12 labels that it proposed" in estimate_summary(proposed, estimate)[0]

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from handful import EmbeddingClassifier
-from handful.heads.threshold import Threshold
 from handful.metrics import suggestions
 from handful.metrics.likeness import look_alikes
 from handful.metrics.suggestions import Reason, suggest
+from handful.model.rule import Rule
 from tests.making import clusters
 
 SPACES = (32,)
@@ -67,7 +67,7 @@ def test_a_kind_that_was_seen_is_not_the_next():
 
 def test_a_model_asks_first_about_an_unknown_kind_and_then_about_its_thin_class():
     model = model_of(*clusters([12, 12, 2, 0]))
-    model = replace(model, threshold=Threshold(0.5, None))
+    model = replace(model, rule=Rule(0.5, None))
     vectors, kinds = clusters([20] * 4, seed=1)
     found = suggest(vectors, 3, SPACES, model)
     assert (kinds[found[0].index], found[0].reason) == (3, Reason.UNKNOWN)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from handful import EmbeddingClassifier
-from handful.model.copies import copy_groups
+from handful.heads.copies import copy_groups
 from tests.making import clusters
 
 

@@ -9,8 +9,8 @@ import onnxruntime
 import pytest
 
 from handful import HandfulError, ImageClassifier, load
+from handful.features.featurizer import Featurizer
 from handful.images import decode
-from handful.model import export
 from tests.making import pattern
 
 
@@ -50,8 +50,10 @@ def test_both_quantised_encoders_round_as_they_do_alone(demo_folder, tmp_path):
 
 
 def test_an_export_that_disagrees_is_not_written(tiny_encoder, patterns, tmp_path, monkeypatch):
-    resized = export._resized
-    monkeypatch.setattr(export, "_resized", lambda graph, spec: graph("BitwiseNot", resized(graph, spec)))
+    in_graph = Featurizer.in_graph
+    monkeypatch.setattr(
+        Featurizer, "in_graph", lambda self, graph, image: in_graph(self, graph, graph("BitwiseNot", image))
+    )
     with pytest.raises(HandfulError, match="nothing was written"):
         ImageClassifier(encoder=tiny_encoder, head="ideal").fit(patterns).export(tmp_path / "m.onnx")
     assert not (tmp_path / "m.onnx").exists()

@@ -13,7 +13,7 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from handful import EmbeddingClassifier, HandfulError, ImageClassifier, load
-from handful.model.scorers import GraphScorer
+from handful.model.scorer import GraphScorer
 from tests.making import clusters, pattern
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"

@@ -8,7 +8,7 @@ import pytest
 from handful.model.fitting import fit
 from handful.model.listing import StoredExamples
 from handful.model.options import FitOptions
-from handful.model.setup import Setup
+from handful.model.pipeline import Pipeline
 from handful.web import review as routes
 from tests.web import driving, firefox
 from tests.web.serving import Review, ledger_of, served
@@ -17,7 +17,7 @@ from tests.web.serving import Review, ledger_of, served
 @pytest.fixture(scope="session")
 def tiny(tiny_encoder):
     """The tiny encoder, and the simplest head."""
-    return Setup.of(FitOptions(encoder=tiny_encoder, head="prototype", false_reject_rate=None))
+    return Pipeline.of(FitOptions(encoder=tiny_encoder, head="prototype", false_reject_rate=None))
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def ledger_with_tiny_encoder(tiny):
 def review(tiny, cleanup, monkeypatch):
     """A function that serves the review of a source."""
     monkeypatch.setattr(routes, "WAIT_SECONDS", 0.5)  # a server that is stopping waits that long for the page
-    return lambda source, setup=tiny, **more: cleanup.enter_context(closing(Review(source, setup, **more)))
+    return lambda source, pipeline=tiny, **more: cleanup.enter_context(closing(Review(source, pipeline, **more)))
 
 
 def required(name):

@@ -34,13 +34,13 @@ def served(app, address="127.0.0.1", port=0, secret=None):
             thread.join()
 
 
-def whole_source(source, setup, file=None):
+def whole_source(source, pipeline, file=None):
     stored = StoredExamples(source, file, may_be_new=True, allow_unlabelled=True)
-    return with_loose_images(read_source(stored, setup))
+    return with_loose_images(read_source(stored, pipeline))
 
 
-def ledger_of(source, setup, file=None):
-    return Ledger(whole_source(source, setup, file))
+def ledger_of(source, pipeline, file=None):
+    return Ledger(whole_source(source, pipeline, file))
 
 
 def wait_until(refitter, done):
@@ -53,8 +53,8 @@ def wait_until(refitter, done):
 class Review:
     """A review server that can be slowed, stopped and started again. Images are named as the page names them."""
 
-    def __init__(self, source, setup, output=None, new=None, file=None):
-        self.source, self._setup, self._output, self._new, self._file = source, setup, output, new, file
+    def __init__(self, source, pipeline, output=None, new=None, file=None):
+        self.source, self._pipeline, self._output, self._new, self._file = source, pipeline, output, new, file
         self.delay = 0  # seconds that each answer of the API is held back
         self._port = 0
         self.start()
@@ -62,7 +62,7 @@ class Review:
     def start(self):
         self._running = ExitStack()
         new = self._new and (self._new, files_in(self._new))
-        session = Session(whole_source(self.source, self._setup, self._file), self._output, new)
+        session = Session(whole_source(self.source, self._pipeline, self._file), self._output, new)
         self._running.enter_context(closing(session))
         self.ledger, self.refitter, self.inbox = session.ledger, session.refitter, session.inbox
         self.secret = secret_of(self.source)
@@ -116,5 +116,5 @@ class Review:
 
     def decided(self):
         """What is on disk: the label of each image that has a decision, or None if it is excluded."""
-        snapshot = ledger_of(self.source, self._setup, self._file).snapshot
+        snapshot = ledger_of(self.source, self._pipeline, self._file).snapshot
         return {snapshot.title(row): made.label for row, made in snapshot.decisions.by_row(snapshot.source).items()}

@@ -6,8 +6,8 @@ import httpx
 import pytest
 
 from benchmarks.deploy.serve_load import run_load
-from handful.model.model import PREDICTION_COLUMNS
 from handful.model.model_file import save_model
+from handful.model.rule import Prediction
 from handful.web.api import create_api
 from handful.web.listening import Access
 from tests.web.driving import PATIENCE, png, running
@@ -49,7 +49,7 @@ def test_openapi_describes_the_api_and_no_page_needs_the_network(client):
     schema = client.get("/openapi.json").json()
     assert set(schema["paths"]) == {"/predict", "/model", "/health"}
     assert {"200", "413", "503"} <= set(schema["paths"]["/predict"]["post"]["responses"])
-    assert tuple(schema["components"]["schemas"]["Prediction"]["properties"]) == PREDICTION_COLUMNS
+    assert tuple(schema["components"]["schemas"]["Prediction"]["properties"]) == Prediction.columns()
     assert "openapi.json" in client.get("/docs").text
     assert not re.search("https?:|//", client.get("/docs").text + client.get("/redoc").text)
 

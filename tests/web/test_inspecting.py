@@ -13,7 +13,7 @@ from handful.model.fitting import fit
 from handful.model.listing import StoredExamples
 from handful.model.model_file import load_model
 from handful.model.options import FitOptions
-from handful.model.setup import Setup
+from handful.model.pipeline import Pipeline
 from handful.web.api import create_api
 from handful.web.listening import Access
 from tests.web.driving import badge, go_to, settle, view, visit
@@ -51,7 +51,7 @@ def test_serve_gives_the_decision_the_spot_and_the_heat_map(plates, client_of, p
 def test_the_queue_shows_heat_maps_and_its_model_is_that_of_fit(plates, review, page, tmp_path):
     root, new = plates
     source, output = shutil.copytree(root / "examples", tmp_path / "examples"), tmp_path / "model.handful"
-    server = review(source, Setup.of(OPTIONS), output=output, new=root / "new")
+    server = review(source, Pipeline.of(OPTIONS), output=output, new=root / "new")
     names = {kind: part.path.relative_to(root / "new").as_posix() for kind, part in new.items()}
     visit(page, server)
     expect(badge(page, names["good"])).to_have_text("pass")
@@ -75,4 +75,4 @@ def test_the_queue_shows_heat_maps_and_its_model_is_that_of_fit(plates, review, 
     saved, fresh = load_model(output), fit(StoredExamples(source), OPTIONS)[0]
     assert "stain" in saved.classes
     assert server.state()["rate"]["summary"].startswith("Scrap: expect at most 7.7%")  # 12 parts cannot promise 5%
-    assert saved.limits == fresh.limits
+    assert saved.rule == fresh.rule

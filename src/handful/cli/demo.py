@@ -35,11 +35,11 @@ def demo(
 def _run(root: Path, options: FitOptions) -> None:
     from handful.demo.drawing import KNOWN, PLANTED, write_demo
     from handful.model.model_file import load_model, save_model
-    from handful.model.setup import Setup
+    from handful.model.pipeline import Pipeline
     from handful.report.audit_page import write_audit_page
     from handful.report.findings import reason
 
-    Setup.of(options).image_encoder.start()  # so that a failed download leaves no half demo behind
+    Pipeline.of(options).featurizer.network.start()  # so that a failed download leaves no half demo behind
     drawn = write_demo(root)
     say(f"The demo draws its own pictures of small hardware, and plants {len(PLANTED)} bad examples among them.")
     say(f"Each shows another part, which --groups {NO_GROUPS} tells Handful.")
@@ -69,7 +69,7 @@ def _run(root: Path, options: FitOptions) -> None:
     say("3. New images, two kinds of which the model has never seen")
     answers: dict[str, list[str]] = {}
     new = [image for image in drawn if image.label is None]
-    saved = replace(load_model(root / "demo.handful"), setup=model.setup)  # the encoder's weights may lie in a folder
+    saved = load_model(root / "demo.handful").with_featurizer(model.featurizer)  # The weights may lie in a folder.
     for image, answer in zip(new, saved.classify(image.path for image in new), strict=True):
         answers.setdefault(image.shows, []).append(answer.label or answer.status)
     write_rows(("shows", "answers"), ({"shows": kind, "answers": ", ".join(said)} for kind, said in answers.items()))
@@ -80,23 +80,22 @@ def _inspect(root: Path, options: FitOptions) -> None:
     from handful.demo.inspection import GOOD, write_parts
     from handful.jobs.heatmaps import with_heatmaps
     from handful.jobs.rows import answer_rows
-    from handful.model.inspection.model import as_inspection
     from handful.model.model_file import save_model
-    from handful.model.setup import Setup
+    from handful.model.pipeline import Pipeline
 
     options = replace(options, good=GOOD)
     try:
-        Setup.of(options)
+        Pipeline.of(options)
     except EncoderError as error:
         say(f"The part on inspection is left out. {error}")
         return
     say(f"4. Inspection, with --good {GOOD}: one scratched plate lies among the good examples, and none is stained")
     new = [part for part in write_parts(root) if part.label is None]
-    model = as_inspection(fit_and_note(root / "examples", options)[0])
+    model = fit_and_note(root / "examples", options)[0]
     save_model(model, root / "plates.handful")
     tell_findings(model, summarise(model))
     say()
-    answers = answer_rows(model, [part.path for part in new], with_probabilities=True)
+    answers = answer_rows(model, [part.path for part in new], detailed=True)
     rows = zip(new, with_heatmaps(root / "heatmaps", answers, model), strict=True)
     shown = (row | {"shows": part.shows, "label": row["label"] or row["status"]} for part, row in rows)
     write_rows(("shows", "decision", "label", "defect_score", "x", "y"), shown)

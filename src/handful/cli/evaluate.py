@@ -20,13 +20,13 @@ def evaluate(
     from handful.metrics.testing import run_test
     from handful.model.listing import StoredExamples
     from handful.model.model_file import load_model
-    from handful.report.measured import evaluation_summary, run_notes
+    from handful.report.measured import run_notes
 
     check_targets([output, report], [model_file, source])
     model = load_model(model_file, encoder, device)
     with progress_bars() as progress:
         run = run_test(model, StoredExamples(source, options=source_options), progress)
-    result = evaluation.evaluate(run)
+    result = model.task.evaluate(run)
     if report:  # before anything goes to standard output, whose reader may have left
         from handful.report.evaluation_page import write_evaluation_page
 
@@ -38,5 +38,5 @@ def evaluate(
             note(f"{answer.path}: {answer.error}")
     for line in run_notes(run):
         note(f"Note: {line}")
-    for line in evaluation_summary(result):
+    for line in model.task.evaluation_summary(result):
         note(line)

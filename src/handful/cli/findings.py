@@ -34,14 +34,10 @@ def fit_and_note(
 
 def summarise(model: Model) -> list[str]:
     """Estimate the model's accuracy, with a progress bar, and return all that there is to say about it."""
-    from handful.metrics.estimate import estimate_accuracy
-    from handful.model.inspection.model import InspectionModel
-    from handful.report.summary import fit_summary, inspection_summary
+    from handful.report.summary import model_summary
 
-    if isinstance(model, InspectionModel):
-        return inspection_summary(model)
     with progress_bars() as progress:
-        return fit_summary(model, estimate_accuracy(model, progress))
+        return model_summary(model, model.task.estimate(model, progress))
 
 
 def tell_findings(model: Model, summary: list[str]) -> None:
@@ -63,7 +59,6 @@ def tell_findings(model: Model, summary: list[str]) -> None:
 
 
 def tell_changes(before: Model, after: Model, changes: Changes, target: Path) -> None:
-    from handful.model.inspection.model import InspectionModel
     from handful.report.words import counted
 
     note(f"Wrote {target}")
@@ -76,11 +71,5 @@ def tell_changes(before: Model, after: Model, changes: Changes, target: Path) ->
             say(f"{title} {'class' if len(labels) == 1 else 'classes'}: {', '.join(map(str, labels))}.")
     for name, old, new in changes.verdicts:
         say(f"{name} was {old} and is now {new}.")
-    if isinstance(before, InspectionModel) and isinstance(after, InspectionModel):
-        say(f"Fitted again; the pass limit went from {before.limits.pass_up_to:.3g} to {after.limits.pass_up_to:.3g}.")
-    else:
-        say(
-            f"Fitted again with this release's {after.setup.head.name} head; "
-            f"the unknown threshold went from {before.threshold.value:.3g} to {after.threshold.value:.3g}."
-        )
+    say(after.task.refit_text(before, after))
     tell_findings(after, summarise(after))

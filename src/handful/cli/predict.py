@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 
 Rows = Iterator[dict[str, Any]]
 
-STATUS_WORDS = {"known": "known", "unknown": "unknown", "error": "unreadable"}
-DECISION_WORDS = {"pass": "pass", "fail": "fail", "review": "for review", "error": "unreadable, and also for review"}
 MOST_COUNTED = 10_000
 RAY_ADDRESS = re.compile(r"local|auto|ray://.+|[^/\\]+:\d+")
 
@@ -114,14 +112,14 @@ def predict(
         progress_bars(hidden=output is None and sys.stdout.isatty()) as progress,
     ):
         rows = Sorter(sort_into, model).sort(rows) if sort_into else rows
-        counted = _counted(rows, statuses, lambda: progress("Classifying", statuses.total(), total))
+        counted = _counted(rows, model, statuses, lambda: progress("Classifying", statuses.total(), total))
         if counts:
             from handful.metrics.counts import COLUMNS, count_rows
 
             write_rows(COLUMNS, count_rows(model, counted, progress), format, output)
         else:
             write_rows(columns, counted, format, output)
-    words = DECISION_WORDS if model.setup.inspection else STATUS_WORDS
+    words = model.task.outcomes
     note(", ".join(f"{statuses[outcome]:,} {said}" for outcome, said in words.items()) + ".")
 
 
@@ -138,9 +136,9 @@ def _drawing(folder: Path | None, model: Model) -> Callable[[Rows], Rows]:
     if folder is None:
         return iter
     from handful.jobs.heatmaps import with_heatmaps
-    from handful.model.inspection.model import as_inspection
 
-    return partial(with_heatmaps, folder, model=as_inspection(model))
+    model.task.check_draws()
+    return partial(with_heatmaps, folder, model=model)
 
 
 def with_ray_address(arguments: list[str]) -> list[str]:
@@ -153,10 +151,10 @@ def with_ray_address(arguments: list[str]) -> list[str]:
 
 
 def _counted(
-    rows: Iterator[dict[str, Any]], counts: Counter[str], tick: Callable[[], None]
+    rows: Iterator[dict[str, Any]], model: Model, counts: Counter[str], tick: Callable[[], None]
 ) -> Iterator[dict[str, Any]]:
     for row in rows:
-        counts[row["status"] if row["error"] else row.get("decision", row["status"])] += 1
+        counts[model.task.outcome(row)] += 1
         tick()
         yield row
     if not counts:

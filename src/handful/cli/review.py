@@ -112,12 +112,12 @@ def _is_archive(source: Path) -> bool:
 
 
 def _read(source: StoredExamples, fit_options: FitOptions) -> ReadSource:
+    from handful.model.pipeline import Pipeline
     from handful.model.reading import read_source
-    from handful.model.setup import Setup
 
-    setup = Setup.of(fit_options)
+    pipeline = Pipeline.of(fit_options)
     with progress_bars() as progress:
-        read = read_source(source, setup, progress)
+        read = read_source(source, pipeline, progress)
     for line in read.notes:
         note(f"Note: {line}")
     return read

@@ -25,13 +25,14 @@ def suggest(
     """List the images most worth labelling. Add a column 'label' to the table, and fit it."""
     from handful.metrics.labelling import COLUMNS, suggest_images
     from handful.model.model_file import load_model
-    from handful.model.setup import Setup
+    from handful.model.pipeline import Pipeline
 
     check_targets([output], [folder, model_file])
     model = load_model(model_file, encoder, device) if model_file else None
-    setup = model.setup if model else Setup.of(FitOptions(encoder=encoder or FitOptions.encoder, device=device))
+    fit_options = FitOptions(encoder=encoder or FitOptions.encoder, device=device)
+    featurizer = (model or Pipeline.of(fit_options)).featurizer
     with progress_bars() as progress:
-        rows, notes = suggest_images(folder, count, setup, model, progress)
+        rows, notes = suggest_images(folder, count, featurizer, model, progress)
     if output and output.resolve().parent != Path.cwd():  # a table's paths start from its own folder
         rows = [row | {"path": os.path.abspath(row["path"])} for row in rows]  # noqa: PTH100 (links must stay)
     write_rows(COLUMNS, rows, format, output)

@@ -1,6 +1,5 @@
-"""Pixels to embeddings, and the cache of embeddings."""
+"""Pixels to embeddings."""
 
-from handful.encoders.cache import EmbeddingCache
 from handful.encoders.dinov2 import PATCH
 from handful.encoders.encoder import Encoder, EncoderSpec, TextVectors
 from handful.encoders.joining import joined
@@ -22,7 +21,6 @@ __all__ = [
     "DEFAULT_SPEED",
     "ENCODERS",
     "PATCH",
-    "EmbeddingCache",
     "Encoder",
     "EncoderSpec",
     "TextVectors",

@@ -13,14 +13,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from handful.errors import InputError
-from handful.metrics.counts import count_classes
-from handful.metrics.estimate import Estimate, estimate_accuracy
-from handful.metrics.inspection import Promise, promise_of
 from handful.model.editing import Changes, remove_examples
-from handful.model.inspection.model import InspectionModel
 from handful.model.model import Model
 from handful.model.model_file import save_model
-from handful.model.scorers import Scores
+from handful.model.scorer import Scores
 
 
 class Classifier(ClassifierMixin, BaseEstimator, ABC):
@@ -83,19 +79,17 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         """(samples,) True where the unknown score is above `threshold_`."""
         return self._fitted.rule.is_unknown(self.unknown_score(X))
 
-    def estimate(self) -> Estimate | Promise:
-        """How accurate the model will be on new things, from folds of its own examples that keep each group whole.
+    def estimate(self) -> Any:
+        """How accurate the model will be on new objects, from folds of its own examples that keep each group whole.
 
         For an inspection model, this is what will escape and what will be scrapped.
         """
-        if isinstance(self._fitted, InspectionModel):
-            return promise_of(self._fitted)
-        return estimate_accuracy(self._fitted)
+        return self._fitted.task.estimate(self._fitted)
 
     def count(self, X: Any) -> list[dict[str, Any]]:
         """How many of the inputs are of each class, corrected for the model's errors, as `predict --counts` lists."""
         probabilities, scores = self._scores(X)
-        return count_classes(self._fitted, probabilities, self._fitted.rule.is_unknown(scores))
+        return self._fitted.task.count(self._fitted, probabilities, self._fitted.rule.is_unknown(scores))
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
         """For a notebook: scikit-learn's picture of the estimator, and then the audit."""

@@ -19,10 +19,11 @@ from handful.metrics.testing import TestRun
 from handful.model.editing import Changes, add_examples
 from handful.model.fitting import fit_table
 from handful.model.groups import group_texts
-from handful.model.model import Prediction
-from handful.model.options import AUTO_GROUPS, DEFAULT_RATE, NO_GROUPS, FitOptions
-from handful.model.scorers import Scores
-from handful.model.setup import HeadChoice, Pile, Setup
+from handful.model.options import AUTO_GROUPS, DEFAULT_RATE, NO_GROUPS, FitOptions, check_rate
+from handful.model.pipeline import Pipeline
+from handful.model.reading import UnlabelledSet
+from handful.model.rule import Prediction
+from handful.model.scorer import Scores
 from handful.model.table import ExampleTable
 
 
@@ -46,7 +47,7 @@ class EmbeddingClassifier(Classifier):
         """Fit on `X`, (samples, dimensions), and labels `y`, (samples,).
 
         Args:
-            groups: (samples,) equal for shots of one thing. Vectors alone show no groups but near-copies.
+            groups: (samples,) equal for shots of one object. Vectors alone show no groups but near-copies.
             unlabelled: (more samples, dimensions) from the same place, without labels.
         """
         examples = self._examples(X, y, groups, reset=True)
@@ -54,11 +55,12 @@ class EmbeddingClassifier(Classifier):
         spaces = (width,) if self.spaces is None else tuple(np.atleast_1d(self.spaces).tolist())
         if not all(isinstance(space, int) and space > 0 for space in spaces) or sum(spaces) != width:
             raise InputError(f"spaces={self.spaces!r} must be positive whole widths that add up to {width} columns.")
-        setup = Setup(FitOptions(head=self.head), None, HeadChoice(self.head, spaces))
+        check_rate(self.false_reject_rate)
+        options, unlabelled_set = FitOptions(head=self.head, false_reject_rate=self.false_reject_rate), None
         if unlabelled is not None:
             vectors = self._vectors(unlabelled).astype(np.float32)
-            setup = replace(setup, pile=Pile(vectors, range(len(vectors))))
-        self._adopt(fit_table(examples, setup.with_rate(self.false_reject_rate)))
+            unlabelled_set = UnlabelledSet(vectors, range(len(vectors)))
+        self._adopt(fit_table(examples, Pipeline.for_vectors(options, spaces), unlabelled_set))
         return self
 
     def add(self, X: Any, y: Any, *, groups: Any = None) -> Changes:

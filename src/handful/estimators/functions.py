@@ -10,7 +10,7 @@ from handful.estimators.image_classifier import ImageClassifier
 from handful.estimators.inputs import images_of, warn
 from handful.estimators.loading import load
 from handful.metrics.comparison import Comparison, check_model_count, compare_runs
-from handful.model.setup import Setup
+from handful.model.pipeline import Pipeline
 
 
 def compare(models: Iterable[Any] | Mapping[str, Any], source: Any) -> Comparison:
@@ -44,9 +44,9 @@ def suggest(images: Any, n: int, model: Any = None) -> list[dict[str, Any]]:
     if not isinstance(estimator, ImageClassifier):
         raise InputError("This model was fitted on vectors, so it cannot look at images: give an ImageClassifier.")
     fitted = estimator._fitted if estimator.__sklearn_is_fitted__() else None
-    setup = fitted.setup if fitted else Setup.of(estimator._options())
+    featurizer = (fitted or Pipeline.of(estimator._options())).featurizer
     rows, notes = suggest_images(
-        images if isinstance(images, str | os.PathLike) else images_of(images), n, setup, fitted
+        images if isinstance(images, str | os.PathLike) else images_of(images), n, featurizer, fitted
     )
     warn(notes)
     return rows

@@ -16,19 +16,18 @@ from sklearn.utils import Tags, TransformerTags
 from handful.errors import InputError, UnreadableImageError
 from handful.estimators.base import Classifier
 from handful.estimators.inputs import examples_of, images_of, warn
-from handful.images import ImageInput, decode
+from handful.features.featurizer import Featurizer
+from handful.features.samples import Features
+from handful.images import ImageInput
 from handful.metrics.counts import count_rows
-from handful.metrics.evaluation import Evaluation, evaluate
+from handful.metrics.evaluation import Evaluation
 from handful.metrics.testing import TestRun, run_test
 from handful.model.editing import Changes, add_source
-from handful.model.embedding import Embedded, embed_images
 from handful.model.fitting import fit
-from handful.model.inspection.model import as_inspection
-from handful.model.model import Prediction
 from handful.model.options import FitOptions, Location
-from handful.model.rule import Status
-from handful.model.scorers import Scores
-from handful.model.setup import Setup
+from handful.model.pipeline import Pipeline
+from handful.model.rule import Prediction
+from handful.model.scorer import Scores
 
 
 class ImageClassifier(FitOptions, TransformerMixin, Classifier):
@@ -69,7 +68,7 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
 
     def add(self, X: Any, y: Any = None, *, groups: Any = None, reading: Mapping[str, str] | None = None) -> Changes:
         """Take in more examples, given as to `fit`, of known or new classes; then fit again, in place."""
-        source = examples_of(X, y, groups, self._fitted.setup.options.groups, None, reading)
+        source = examples_of(X, y, groups, self._fitted.options.groups, None, reading)
         model, changes, notes = add_source(self._fitted, source)
         warn(notes)
         self._adopt(model)
@@ -81,15 +80,16 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
         """Measure the model on labelled images, given as to `fit`. A class that it lacks counts as unknown."""
         run = run_test(self._fitted, examples_of(X, y, groups, reading=reading))
         warn(run.notes + run.flattery())
-        return evaluate(run)
+        return run.model.task.evaluate(run)
 
     def count(self, X: Any) -> list[dict[str, Any]]:
         """How many of the images are of each class, corrected for the model's errors. Unreadable ones are left out."""
         model = self._fitted
         rows = [
-            model.row(one, with_probabilities=True) for one in embed_images(model.setup, images_of(X, in_folders=True))
+            model.row(model.predict(one), detailed=True)
+            for one in model.featurizer.features_of_all(images_of(X, in_folders=True))
         ]
-        if unreadable := sum(row["status"] is Status.ERROR for row in rows):
+        if unreadable := sum(bool(row["error"]) for row in rows):
             warn([f"{unreadable:,} of the images cannot be read, and are not counted."])
         return count_rows(model, rows)
 
@@ -99,9 +99,9 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
 
     def transform(self, X: Iterable[ImageInput]) -> np.ndarray:
         """(images, dimensions) float32 embeddings. This needs no `fit`."""
-        setup = self._embedding_setup()
-        vectors = [embedded.vector for embedded in _readable(setup, X)]
-        return np.array(vectors, np.float32).reshape(len(vectors), sum(setup.head.spaces))
+        featurizer = self._embedding_pipeline().featurizer
+        vectors = [features.vector for features in _readable(featurizer, X)]
+        return np.array(vectors, np.float32).reshape(len(vectors), sum(featurizer.spaces))
 
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> np.ndarray:
         """Fit, and return the embeddings: of the images, or for a source, of its examples in the order of `audit_`."""
@@ -112,17 +112,20 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the columns of `transform`, which `set_output` gives to a DataFrame."""
-        width = sum(self._embedding_setup().head.spaces)
+        width = sum(self._embedding_pipeline().featurizer.spaces)
         return np.array([f"embedding{column}" for column in range(width)], object)
 
-    def _embedding_setup(self) -> Setup:
-        return self._model.setup if self.__sklearn_is_fitted__() else Setup.of(self._options())
+    def _embedding_pipeline(self) -> Pipeline:
+        return self._model.pipeline if self.__sklearn_is_fitted__() else Pipeline.of(self._options())
 
     def heatmap(self, image: ImageInput) -> Image.Image:
         """For an inspection model: the upright picture, coloured where it looks wrong, on one scale for all images."""
-        model = as_inspection(self._fitted)
-        (embedded,) = _readable(model.setup, [image])
-        return model.heatmap(embedded, decode(image, None, model.setup.reading))
+        model = self._fitted
+        model.task.check_draws()
+        (features,) = _readable(model.featurizer, [image])
+        return model.task.draw(
+            model, model.predict(features).outputs, features.sample.picture(None, model.featurizer.reading)
+        )
 
     def export(self, path: Location) -> None:
         """Write one ONNX file with the encoder, the head and the rejection rule, after checking it."""
@@ -137,7 +140,7 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
         return run_test(self._fitted, examples_of(*source) if isinstance(source, tuple) else examples_of(source))
 
     def _scores(self, X: Any) -> Scores:
-        model, images = self._fitted, _readable(self._fitted.setup, X)
+        model, images = self._fitted, _readable(self._fitted.featurizer, X)
         if (first := next(images, None)) is None:
             raise InputError("There are no images: give at least one.")
         return model.scores(chain([first], images))
@@ -149,9 +152,9 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
         return tags
 
 
-def _readable(setup: Setup, X: Any) -> Iterator[Embedded]:
-    for index, embedded in enumerate(embed_images(setup, images_of(X))):
-        if embedded.vector is None:
-            name = embedded.image if isinstance(embedded.image, str | os.PathLike) else f"Image {index}"
-            raise UnreadableImageError(f"{name} cannot be read: {embedded.error}")
-        yield embedded
+def _readable(featurizer: Featurizer, X: Any) -> Iterator[Features]:
+    for index, features in enumerate(featurizer.features_of_all(images_of(X))):
+        if features.vector is None:
+            name = features.sample.path or f"Image {index}"
+            raise UnreadableImageError(f"{name} cannot be read: {features.error}")
+        yield features

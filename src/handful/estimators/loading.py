@@ -18,9 +18,9 @@ def load(
         device: Where the encoder runs.
     """
     model = load_model(path, encoder, device)
-    options, spaces = model.setup.options, model.setup.head.spaces
+    options, spaces = model.options, model.featurizer.spaces
     estimator: ImageClassifier | EmbeddingClassifier = ImageClassifier(**vars(options))
-    if model.setup.encoder is None:
+    if model.featurizer.encoder is None:
         estimator = EmbeddingClassifier(spaces=spaces if len(spaces) > 1 else None)
         estimator.set_params(head=options.head, false_reject_rate=options.false_reject_rate)
         estimator.n_features_in_ = sum(spaces)

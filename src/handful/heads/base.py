@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
 
-from handful.heads.examples import Examples, shares_of
+from handful.heads.examples import Examples, held_out_folds, shares_of
 
 Array = Any
 """An array of any library that follows the array API: NumPy, torch, or the tracer's."""
@@ -30,20 +30,32 @@ class Fit:
         believed: (examples,) the class that the example is taken to show, or `NO_CLASS`. It differs from the
             label exactly where the example is flagged.
         checked: (examples,) False where there were too few classmates to tell.
+        details: Further (examples,) findings by name, which become columns of the audit. NaN stands for none.
+        held_out: The held-out scores, if the audit has already produced them. `Head.held_out` is then not called.
     """
 
     state: dict[str, np.ndarray]
     suspicion: np.ndarray
     believed: np.ndarray
     checked: np.ndarray
+    _: KW_ONLY
+    details: Mapping[str, np.ndarray] = field(default_factory=dict)
+    held_out: HeldOut | None = None
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """Unknown scores of trusted examples that the head had not seen, and how much each counts. May be empty."""
+    """What a head made of trusted examples that it had not seen. The rule's limits follow from this. It may be empty.
+
+    Attributes:
+        scores: (tested,) unknown scores, or others that grow with doubt if the task's rule expects them.
+        weights: (tested,) how much each counts. The shots of one object share a weight of 1.
+        details: Further (tested,) arrays by name, for the task's rule.
+    """
 
     scores: np.ndarray
     weights: np.ndarray
+    details: Mapping[str, np.ndarray] = field(default_factory=dict)
 
 
 class Head(ABC):
@@ -61,6 +73,8 @@ class Head(ABC):
     """Whether the probabilities and the unknown score are calibrated chances, and so may be combined as log odds."""
     knows_groups: ClassVar[bool] = False
     """Whether `fit` and `held_out` heed `Examples.group` and `proposed`. If not, `with_groups` does that for them."""
+    needs_patches: ClassVar[bool] = False
+    """Whether it scores a frame's patches, as a `PatchHead` does, and not its vector."""
 
     def __init__(self, spaces: tuple[int, ...], assets: Mapping[str, bytes] | None = None) -> None:
         self.spaces = spaces
@@ -71,7 +85,7 @@ class Head(ABC):
         """Audit the examples and solve for the state."""
 
     @abstractmethod
-    def score(self, state: Mapping[str, Array], queries: Array) -> tuple[Array, Array]:
+    def score(self, state: Mapping[str, Array], queries: Array) -> tuple[Array, ...]:
         """Class probabilities (queries, classes) and unknown scores (queries,) for (queries, dimensions).
 
         No query affects another. The state's floating arrays have the queries' type, float32 or float64.
@@ -87,27 +101,34 @@ class Head(ABC):
         Input `embeddings`: (queries, dimensions) float32. Outputs: `probabilities` and `unknown_score`.
         A head that needs more of the array API than `tracing` covers overrides this, for instance with ndonnx.
         """
-        from handful.graphs.tracing import trace
+        from handful.graphs.tracing import trace  # onnx is slow to import
 
         return trace(lambda queries: self.score(state, queries), sum(self.spaces))
 
 
 def hold_out_in_folds(
-    head: Head, examples: Examples, fit: Fit, state_of: Callable[[np.ndarray], Mapping[str, np.ndarray]]
+    head: Head,
+    examples: Examples,
+    fit: Fit,
+    state_of: Callable[[np.ndarray], Mapping[str, np.ndarray]],
+    budget: int = REFIT_BUDGET,
+    enough: float = np.inf,
 ) -> HeldOut:
-    """Score each fold's trusted examples against `state_of` the rest, an (examples,) mask.
+    """Score each fold's trusted examples. A group counts once, and a label that the model proposed does not count.
 
-    A group counts once, and a label that the model proposed does not count.
+    Args:
+        state_of: Fits the head to the examples of an (examples,) mask.
+        budget: The examples to fit on, summed over the folds. It decides how many folds there are.
+        enough: No further fold is scored once so many groups have been.
     """
     trusted = fit.believed == examples.labels
-    testable = trusted & ~examples.is_proposed
-    folds = examples.folds(int(np.clip(REFIT_BUDGET // len(examples), FEWEST_FOLDS, MOST_FOLDS)))
-    scores, things = [], []
-    for fold in np.unique(folds[testable]):
-        rest = folds != fold
-        asked = ~rest & testable & np.isin(examples.labels, examples.labels[rest & trusted])
-        if asked.any():
-            scores.extend(head.score(state_of(rest), examples.embeddings[asked])[1])
-            things.extend(examples.things[asked])
-    weights = shares_of(np.array(things, int)) if examples.has_groups else np.ones(len(scores))
+    count = int(np.clip(budget // len(examples), FEWEST_FOLDS, MOST_FOLDS))
+    scores: list[float] = []
+    groups: list[int] = []
+    for rest, asked in held_out_folds(examples, count, trusted & ~examples.is_proposed, trusted):
+        if len(set(groups)) >= enough:
+            break
+        scores.extend(head.score(state_of(rest), examples.embeddings[asked])[1])
+        groups.extend(examples.things[asked])
+    weights = shares_of(np.array(groups, int)) if examples.has_groups else np.ones(len(scores))
     return HeldOut(np.array(scores, np.float64), weights)

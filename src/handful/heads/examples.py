@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,6 +41,7 @@ class Examples:
         name_vectors: (classes, width) the text vector of each class's name, or None.
         proposed: (examples,) True where the model itself proposed the label, or None. Such an example helps to
             classify, and is never a test.
+        patches: (examples,) each one's patches as bytes, for a head that `needs_patches`; otherwise None.
     """
 
     embeddings: np.ndarray
@@ -49,6 +51,7 @@ class Examples:
     group: np.ndarray | None = None
     name_vectors: np.ndarray | None = None
     proposed: np.ndarray | None = None
+    patches: np.ndarray | None = None
 
     @classmethod
     def plain(cls, embeddings: np.ndarray, labels: np.ndarray) -> Examples:
@@ -83,11 +86,11 @@ class Examples:
         These are the shots of one thing. An example with a proposed label also goes with the nearest classmate that
         a person labelled, since it was chosen for resembling that one.
         """
-        if not self.is_proposed.any():
-            return self.things
         from scipy.sparse import csr_array
         from scipy.sparse.csgraph import connected_components
 
+        if not self.is_proposed.any():
+            return self.things
         things = number_by_appearance(self.things)
         anchors = things.copy()
         for label in np.intersect1d(self.labels[self.is_proposed], self.labels[~self.is_proposed]):
@@ -109,8 +112,9 @@ class Examples:
         group = None if self.group is None else self.group[keep]
         names = None if self.name_vectors is None else self.name_vectors[classes]
         proposed = None if self.proposed is None else self.proposed[keep]
+        patches = None if self.patches is None else self.patches[keep]
         embeddings, confirmed, copies = self.embeddings[keep], self.confirmed[keep], self.duplicate_group[keep]
-        return Examples(embeddings, labels, confirmed, copies, group, names, proposed), classes
+        return Examples(embeddings, labels, confirmed, copies, group, names, proposed, patches), classes
 
     def folds(self, count: int) -> np.ndarray:
         """(examples,) fold numbers that spread each class evenly and keep whole what is `held_out_together`.
@@ -123,3 +127,23 @@ class Examples:
         folds = np.empty(len(self), np.int64)
         folds[order] = number_by_appearance(self.held_out_together()[order]) % count
         return folds
+
+
+def held_out_folds(
+    examples: Examples,
+    count: int,
+    testable: np.ndarray,
+    trusted: np.ndarray | bool = True,
+    without_classmates: np.ndarray | bool = False,
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Grouped cross-validation: for each fold, (examples,) masks of those to fit on and of those to test.
+
+    An example is tested if it is `testable` and has a `trusted` classmate outside its fold. One that can be judged
+    `without_classmates` needs none. A fold with nothing to test is skipped.
+    """
+    folds = examples.folds(count)
+    for fold in np.unique(folds):
+        rest = folds != fold
+        has_classmate = np.isin(examples.labels, examples.labels[rest & trusted])
+        if (asked := ~rest & testable & (has_classmate | without_classmates)).any():
+            yield rest, asked

@@ -1,13 +1,12 @@
 """Makes any head respect groups of shots."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from handful.heads.base import Array, Examples, Fit, Head, HeldOut, hold_out_in_folds
 from handful.heads.bursts import burst_numbers, find_bursts
 from handful.heads.centroid_audit import class_sums
 from handful.heads.spaces import unit, unit_spaces
+from handful.heads.wrapping import WrappingHead
 
 
 def with_groups(head: Head) -> Head:
@@ -15,19 +14,11 @@ def with_groups(head: Head) -> Head:
     return head if head.knows_groups else GroupedHead(head)
 
 
-class GroupedHead(Head):
+class GroupedHead(WrappingHead):
     """Shows a head that knows nothing of groups one example a burst: a shot to audit, and the mean to classify by.
 
     Examples with no groups go straight to that head.
     """
-
-    knows_groups = True
-
-    def __init__(self, head: Head) -> None:
-        super().__init__(head.spaces, head.assets)
-        self.head = head
-        self.default_threshold = head.default_threshold
-        self.name, self.gives_chances = head.name, head.gives_chances  # type: ignore[misc]
 
     def fit(self, examples: Examples) -> Fit:
         if not examples.has_groups:
@@ -52,12 +43,6 @@ class GroupedHead(Head):
             return self.head.held_out(examples, fit)
         trusted = fit.believed == examples.labels
         return hold_out_in_folds(self, examples, fit, lambda rest: self._state(examples.subset(rest)[0], trusted[rest]))
-
-    def score(self, state: Mapping[str, Array], queries: Array) -> tuple[Array, Array]:
-        return self.head.score(state, queries)
-
-    def graph(self, state: Mapping[str, np.ndarray]) -> bytes:
-        return self.head.graph(state)
 
     def _state(self, examples: Examples, trusted: np.ndarray) -> dict[str, np.ndarray]:
         """The head's state for the bursts' means. A flagged shot stays out of the mean of a burst that is trusted."""

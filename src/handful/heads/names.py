@@ -15,6 +15,7 @@ from array_api_compat import array_namespace
 from handful.heads.base import FEWEST_TO_CHECK, Array, Fit, Head, HeldOut
 from handful.heads.bursts import burst_numbers
 from handful.heads.examples import Examples, shares_of
+from handful.heads.grouped import with_groups
 from handful.heads.spaces import softmax, split, unit
 from handful.heads.wrapping import LEAST_CHANCE, WrappedFit, WrappingHead
 
@@ -76,7 +77,7 @@ class NamesHead(WrappingHead):
     prefix = "names."
 
     def __init__(self, head: Head, space: int) -> None:
-        super().__init__(head)
+        super().__init__(with_groups(head))
         self.space = space
 
     def fit(self, examples: Examples) -> NamesFit:

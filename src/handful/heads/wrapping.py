@@ -1,6 +1,5 @@
-"""A head that adjusts the answers of any other head."""
+"""The one way to build a head around another: groups, class names and unlabelled images all use it."""
 
-from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar
@@ -8,7 +7,6 @@ from typing import ClassVar
 import numpy as np
 
 from handful.heads.base import Array, Fit, Head
-from handful.heads.grouped import with_groups
 
 LEAST_CHANCE = 1e-6  # keeps logarithms finite in float32
 
@@ -26,20 +24,20 @@ class WrappingHead(Head):
     With no arrays of its own, it answers exactly as the inner head does.
     """
 
-    prefix: ClassVar[str]
+    prefix: ClassVar[str] = "wrapper."
     knows_groups = True
 
     def __init__(self, head: Head) -> None:
         super().__init__(head.spaces, head.assets)
-        self.head = with_groups(head)
+        self.head = head
         self.default_threshold = head.default_threshold
         self.name, self.gives_chances = head.name, head.gives_chances  # type: ignore[misc]
 
-    @abstractmethod
     def adjust(
         self, own: Mapping[str, Array], queries: Array, probabilities: Array, unknown: Array
     ) -> tuple[Array, Array]:
         """The inner head's probabilities (queries, classes) and unknown scores (queries,), adjusted."""
+        return probabilities, unknown
 
     def state_of(self, inner: Fit, own: Mapping[str, np.ndarray | float]) -> dict[str, np.ndarray]:
         return inner.state | {self.prefix + name: np.asarray(array, np.float64) for name, array in own.items()}
@@ -51,7 +49,7 @@ class WrappingHead(Head):
 
     def graph(self, state: Mapping[str, np.ndarray]) -> bytes:
         """The inner head's graph is taken whole, since that head may have its own means of making it."""
-        from handful.graphs.tracing import Traced, trace
+        from handful.graphs.tracing import Traced, trace  # onnx is slow to import
 
         inner, own = self._split(state)
         graph = self.head.graph(inner)

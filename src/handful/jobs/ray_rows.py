@@ -3,7 +3,6 @@
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -14,7 +13,6 @@ import ray
 from handful.errors import EncoderError, HandfulError, InputError
 from handful.graphs.runtime import CPU
 from handful.jobs.rows import error_row
-from handful.model.embedding import embed_image
 from handful.model.model import Model
 
 SMALLEST_BLOCK, LARGEST_BLOCK = 8, 512  # images that a worker takes at a time, and that its death costs
@@ -27,9 +25,9 @@ CRASHES = (ray.exceptions.WorkerCrashedError, ray.exceptions.NodeDiedError, ray.
 Row = dict[str, Any]
 
 
-def ray_rows(model: Model, paths: Iterable[Path], device: str = CPU, with_probabilities: bool = False) -> Iterator[Row]:
+def ray_rows(model: Model, paths: Iterable[Path], device: str = CPU, detailed: bool = False) -> Iterator[Row]:
     """Rows in the order of `paths`, which every node must be able to read."""
-    tasks, names = _Tasks(model, device, with_probabilities), map(os.fspath, paths)
+    tasks, names = _Tasks(model, device, detailed), map(os.fspath, paths)
     waiting: deque[tuple[list[str], Any]] = deque()
     sent = 0
     try:
@@ -51,15 +49,15 @@ def ray_rows(model: Model, paths: Iterable[Path], device: str = CPU, with_probab
 class _Tasks:
     """Sends blocks of images to the workers, and finds the image to blame when a block keeps ending its worker."""
 
-    def __init__(self, model: Model, device: str, with_probabilities: bool) -> None:
-        self._model, self._with_probabilities = model, with_probabilities
+    def __init__(self, model: Model, device: str, detailed: bool) -> None:
+        self._model, self._detailed = model, detailed
         self._on_gpu = device.lower().partition(":")[0] in ("cuda", "tensorrt", "rocm", "migraphx")
         if self._on_gpu and not ray.cluster_resources().get("GPU"):
             raise InputError(f"The Ray cluster has no GPU: add a node with one, or leave out --device {device}.")
         # The graph travels with the model, so that no node downloads anything. Inside a list, Ray leaves the
         # reference as it is, and so a worker fetches the model only once.
-        shipped = [ray.put(replace(model, setup=model.setup.self_contained()))]
-        self._arguments = (shipped, device, Path.cwd(), with_probabilities)
+        shipped = [ray.put(model.self_contained())]
+        self._arguments = (shipped, device, Path.cwd(), detailed)
         needs = {"num_cpus": 1, "num_gpus": self._on_gpu / WORKERS_A_GPU}
         self._remote = ray.remote(max_calls=0, **needs)(_answer_block)  # 0: a worker with a GPU is used again too
         self._crashes = 0
@@ -95,18 +93,17 @@ class _Tasks:
                 f"Ray's workers die on every image, lately on {block[0]}: see their logs, and go on with --resume."
             )
         cause = "it crashed the worker that read it, or took all its memory"
-        return [error_row(self._model, block[0], cause, self._with_probabilities)]
+        return [error_row(self._model, block[0], cause, self._detailed)]
 
 
 def _answer_block(
-    block: list[str], shipped: list[Any], device: str, folder: Path, with_probabilities: bool
+    block: list[str], shipped: list[Any], device: str, folder: Path, detailed: bool
 ) -> list[Row] | EncoderError:
     """Runs on a worker. It keeps no cache of embeddings, which many workers would fight over."""
     try:
         model = _model_on(shipped[0], device)
-        return [
-            model.row(embed_image(model.setup, folder / name), with_probabilities) | {"path": name} for name in block
-        ]
+        answers = {name: model.predict(model.featurizer.features_of(folder / name)) for name in block}
+        return [model.row(answers[name], detailed) | {"path": name} for name in block]
     except EncoderError as error:  # raised here, it would reach the user inside a traceback
         return error
 
@@ -114,4 +111,4 @@ def _answer_block(
 @lru_cache(maxsize=1)
 def _model_on(shipped: Any, device: str) -> Model:
     model: Model = ray.get(shipped)
-    return replace(model, setup=model.setup.on(device))
+    return model.with_featurizer(model.featurizer.on(device))

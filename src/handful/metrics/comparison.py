@@ -5,11 +5,9 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtrit
 
 from handful.errors import InputError
 from handful.metrics.testing import TestRun
-from handful.model.rule import Decision
 
 COLUMNS = ("model", "against", "measure", "total", "value", "against_value", "difference", "low", "high")
 IMAGE_COLUMNS = ("model", "against", "path", "label", "answer", "against_answer", "better")
@@ -50,6 +48,22 @@ class Comparison:
         return list(map(asdict, self.differences))
 
 
+@dataclass(frozen=True)
+class Judged:
+    """One model's answers as `compare` scores them. All arrays are (images,).
+
+    Attributes:
+        measures: For each measure, the images to which it applies for both models, and this model's outcomes. The
+            measure that decides which model is better comes first.
+        said: What is shown as the model's answer.
+        right: Whether that answer is right.
+    """
+
+    measures: dict[str, tuple[np.ndarray, np.ndarray]]
+    said: np.ndarray
+    right: np.ndarray
+
+
 def check_model_count(count: int) -> None:
     if count < 2:
         raise InputError("There is nothing to compare: give at least two models, and then the labelled images.")
@@ -58,45 +72,35 @@ def check_model_count(count: int) -> None:
 def compare_runs(runs: Mapping[str, TestRun]) -> Comparison:
     """`runs` are on the same images, by the name of their model."""
     (first_name, first), *others = runs.items()
-    if len({run.model.setup.inspection is None for run in runs.values()}) > 1:
-        raise InputError("Some of these models inspect parts and some do not: compare models of one sort.")
+    if len(tasks := sorted({run.model.task.name for run in runs.values()})) > 1:
+        raise InputError(f"These models are for {' and '.join(tasks)}: compare models of one sort.")
     differences, deciding, images = [], [], []
     for name, run in others:
         found = []
-        for measure, (among, outcomes, against) in _measures(run, first).items():
+        judged, first_judged = run.model.task.judge(run, first), first.model.task.judge(first, run)
+        for measure, (among, outcomes) in judged.measures.items():
             if among.any():
-                ours, theirs = outcomes[among], against[among]
+                ours, theirs = outcomes[among], first_judged.measures[measure][1][among]
                 ends = paired_interval(ours, theirs, first.groups[among], ERROR_RATE / len(others))
                 values = float(ours.mean()), float(theirs.mean())
                 found.append(Difference(name, first_name, measure, len(ours), *values, values[0] - values[1], *ends))
         differences += found
         deciding += found[:1]
-        images += [{"model": name, "against": first_name} | row for row in _differing(run, first, name, first_name)]
+        images += _differing(run, first, {name: judged, first_name: first_judged})
     return Comparison(differences, deciding, images)
 
 
-def _measures(run: TestRun, first: TestRun) -> dict[str, tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """For each measure: the images to which it applies, and both models' outcomes. The deciding one comes first."""
-    if run.model.setup.inspection:
-        good, defective = (run.images.readable & ~run.defective & ~first.defective), run.defective & first.defective
-        return {
-            "right_decisions": (good | defective, _is_right(run), _is_right(first)),
-            "escapes": (defective, run.decisions == Decision.PASS, first.decisions == Decision.PASS),
-            "false_rejects": (good, run.decisions == Decision.FAIL, first.decisions == Decision.FAIL),
-            "reviewed": (good | defective, run.decisions == Decision.REVIEW, first.decisions == Decision.REVIEW),
-        }
-    known, strange = run.known & first.known, run.strange & first.strange
-    accuracy = known, run.closest == run.labels, first.closest == first.labels
-    right = run.images.readable & first.images.readable, run.right, first.right
+def judge_answers(run: TestRun, other: TestRun) -> Judged:
+    """For a task whose answer is a class or unknown. None is said for unknown."""
+    known, foreign = run.known & other.known, run.strange & other.strange
+    accuracy = {"accuracy": (known, run.closest == run.labels)}
+    right = {"right_answers": (run.images.readable & other.images.readable, run.right)}
+    rejections = {"known_rejected": (known, run.rejected), "unknown_rejected": (foreign, run.rejected)}
     # Accuracy leaves out the thresholds, but is fair only between models that choose among the same classes.
-    same_choice = len(run.model.classes) > 1 and (run.known == first.known).all()
-    leading = (
-        {"accuracy": accuracy, "right_answers": right}
-        if same_choice
-        else {"right_answers": right, "accuracy": accuracy}
-    )
-    rejections = run.rejected, first.rejected
-    return leading | {"known_rejected": (known, *rejections), "unknown_rejected": (strange, *rejections)}
+    same_choice = len(run.model.classes) > 1 and (run.known == other.known).all()
+    said = run.closest.astype(object)
+    said[run.rejected] = None
+    return Judged((accuracy | right if same_choice else right | accuracy) | rejections, said, run.right)
 
 
 def paired_interval(ours: np.ndarray, theirs: np.ndarray, groups: np.ndarray, error_rate: float) -> tuple[float, float]:
@@ -104,6 +108,8 @@ def paired_interval(ours: np.ndarray, theirs: np.ndarray, groups: np.ndarray, er
 
     Half a disagreement in each direction is added (Agresti and Min 2005), so that no interval has no width.
     """
+    from scipy.special import stdtrit
+
     group = np.unique(groups, return_inverse=True)[1]
     sizes, sums = np.bincount(group), np.bincount(group, ours.astype(float) - theirs)
     count, difference = len(sizes), sums.sum() / len(ours)
@@ -114,26 +120,13 @@ def paired_interval(ours: np.ndarray, theirs: np.ndarray, groups: np.ndarray, er
     return float(max(difference - half, -1)), float(min(difference + half, 1))
 
 
-def _is_right(run: TestRun) -> np.ndarray:
-    """An inspection is right if it passes a good part and stops a defective one."""
-    return (run.decisions == Decision.PASS) != run.defective if run.model.setup.inspection else run.right
-
-
-def _said(run: TestRun) -> np.ndarray:
-    """The decisions of an inspection; otherwise the labels, with None for unknown."""
-    if run.model.setup.inspection:
-        return run.decisions.astype(object)
-    said = run.closest.astype(object)
-    said[run.rejected] = None
-    return said
-
-
-def _differing(run: TestRun, first: TestRun, name: str, first_name: str) -> list[dict[str, Any]]:
+def _differing(run: TestRun, first: TestRun, judged: dict[str, Judged]) -> list[dict[str, Any]]:
     """`better` names the model that alone is right, if there is one."""
-    said, first_said, right, first_right = _said(run), _said(first), _is_right(run), _is_right(first)
+    (name, ours), (first_name, theirs) = judged.items()
+    said, first_said, right, first_right = ours.said, theirs.said, ours.right, theirs.right
     rows = []
     for row in np.flatnonzero((said != first_said) & run.images.readable & first.images.readable):
         better = None if right[row] == first_right[row] else name if right[row] else first_name
         cells = run.images.names[row] or f"#{row}", str(run.labels[row]), said[row], first_said[row], better
-        rows.append(dict(zip(IMAGE_COLUMNS[2:], cells, strict=True)))
+        rows.append(dict(zip(IMAGE_COLUMNS, (name, first_name, *cells), strict=True)))
     return rows

@@ -7,7 +7,6 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from handful.errors import InputError
 from handful.heads.centroid_audit import class_sums
@@ -32,19 +31,15 @@ TINY = 1e-9
 
 
 def count_rows(model: Model, rows: Iterable[Mapping[str, Any]], progress: Progress = silent) -> list[dict[str, Any]]:
-    """`count_classes` for rows of `handful predict` that have their probabilities."""
-    if model.setup.inspection:
-        raise InputError(
-            "Counts are not corrected for an inspection model: count the column 'decision' of its answers."
-        )
+    """The task's counts for rows of `handful predict` that have their probabilities."""
     columns, probabilities, unknown = model.probability_columns, [], []
     for row in rows:
-        if row["status"] != Status.ERROR:
+        if not row["error"]:
             probabilities.append(np.array([row[column] for column in columns], np.float32))
             unknown.append(row["status"] == Status.UNKNOWN)
     if not unknown:
         raise InputError("There is no readable image to count: check the paths.")
-    return count_classes(model, np.array(probabilities), np.array(unknown), progress)
+    return model.task.count(model, np.array(probabilities), np.array(unknown), progress)
 
 
 def count_classes(
@@ -104,6 +99,8 @@ def posterior_in_pile(probabilities: np.ndarray) -> np.ndarray:
 
 
 def _tempered(probabilities: np.ndarray, temperature: float) -> np.ndarray:
+    from scipy.special import softmax
+
     return np.asarray(softmax(np.log(probabilities + TINY) / temperature, axis=1))
 
 

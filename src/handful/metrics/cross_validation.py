@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from handful.heads.examples import shares_of
+from handful.heads.examples import held_out_folds, shares_of
 from handful.heads.parallel import one_thread_if_small
-from handful.model.copies import merge_copies
+from handful.model.groups import merge_copies
 from handful.model.model import Model
-from handful.model.scorers import HeadScorer
+from handful.model.scorer import HeadScorer
 from handful.progress import Progress, silent
 
 FOLDS_BY_SIZE = ((200, 10), (500, 5), (np.inf, 3))  # up to so many examples, so many folds
@@ -21,7 +21,7 @@ class CrossValidation:
     Attributes:
         probabilities: (tested, classes) from the fit that did not see it.
         labels: The class number that it was given.
-        groups: Equal for shots of one thing.
+        groups: Equal for shots of one object.
         trust: The audit's chance that its label is right; 0 for a suspect.
     """
 
@@ -46,20 +46,17 @@ def cross_validate(model: Model, progress: Progress = silent) -> CrossValidation
 
     An example is not tested if no classmate lies in another fold, or if the model itself proposed its label.
     """
-    merged = merge_copies(model.examples, model.audit.group, model.setup.head.name_vectors)
-    examples, head = merged.examples, model.setup.head.build()
+    merged = merge_copies(model.examples, model.audit.group, model.pipeline.head.name_vectors)
+    examples, head = merged.examples, model.task.head(model.pipeline, merged.classes)
     probabilities = np.zeros((len(examples), len(merged.classes)), np.float32)
-    folds = examples.folds(next(count for size, count in FOLDS_BY_SIZE if len(examples) <= size))
-    fold_count = int(folds.max()) + 1 if len(merged.classes) > 1 else 0
-    for fold in range(fold_count):
-        rest = folds != fold
-        asked = ~rest & ~examples.is_proposed & np.isin(examples.labels, examples.labels[rest])
-        if asked.any():
-            training, classes = examples.subset(rest)
-            with one_thread_if_small(len(training)):
-                scorer = HeadScorer(head, head.fit(training).state)
-                probabilities[np.ix_(asked, classes)] = scorer(examples.embeddings[asked])[0]
-        progress("Estimating accuracy", fold + 1, fold_count)
+    count = next(count for size, count in FOLDS_BY_SIZE if len(examples) <= size)
+    folds = list(held_out_folds(examples, count, ~examples.is_proposed)) if len(merged.classes) > 1 else []
+    for done, (rest, asked) in enumerate(folds, 1):
+        training, classes = examples.subset(rest)
+        with one_thread_if_small(len(training)):
+            scorer = HeadScorer(head, head.fit(training).state)
+            probabilities[np.ix_(asked, classes)] = scorer(examples.embeddings[asked])[0]
+        progress("Estimating accuracy", done, len(folds))
     readable = model.examples.readable
     trust = np.zeros(len(examples))
     trust[merged.row[readable]] = np.where(model.audit.suspect, 0, 1 - model.audit.suspicion)[readable]

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from handful.model.audit import COLUMNS
-from handful.model.inspection.model import InspectionModel
 from handful.model.model import Model
 from handful.model.options import stored_options
 
@@ -17,37 +16,24 @@ FINGERPRINT_DIGITS = 16
 
 
 def describe(model: Model) -> dict[str, Any]:
-    examples, classes, setup = model.examples, model.classes.tolist(), model.setup
+    examples, classes, encoder = model.examples, model.classes.tolist(), model.featurizer.encoder
     kinds = (examples.readable, model.audit.suspect, examples.confirmed)
     counts = [Counter(examples.labels[kind].tolist()) for kind in kinds]
-    inspection = {"inspection": _inspection(model)} if isinstance(model, InspectionModel) else {}
     return {
+        "task": model.task.name,
         "classes": classes,
         "examples": int(examples.readable.sum()),
-        "encoder": setup.encoder and asdict(setup.encoder.spec),
-        "head": setup.head.name,
+        "encoder": encoder and asdict(encoder.spec),
+        "head": model.pipeline.head.name,
         "threshold": model.threshold.value,
         "false_reject_rate": model.false_reject_rate,
         "expected_false_reject_rate": model.threshold.rate,
         "class_details": [dict(zip(CLASS_COLUMNS, (c, *(count[c] for count in counts)), strict=True)) for c in classes],
         "version": model.provenance.version or None,
-        "options": stored_options(setup.options) | {"unlabelled": model.provenance.pile.get("images", 0)},
+        "options": stored_options(model.options) | {"unlabelled": model.provenance.unlabelled.get("images", 0)},
         "fingerprint": fingerprint(model),
         "files": account(model),
-    } | inspection
-
-
-def _inspection(model: InspectionModel) -> dict[str, Any]:
-    limits, tiling = model.limits, model.inspection.tiling
-    return {
-        "good": list(model.inspection.good),
-        "pass_up_to": limits.pass_up_to,
-        "fail_above": limits.fail_above,
-        "escape_rate": model.escape_rate,
-        "expected_escape_rate": limits.escape_rate,
-        "scale": tiling.usual_scale,
-        "smallest_defect": tiling.smallest_defect,
-    }
+    } | model.task.description(model)
 
 
 def fingerprint(model: Model) -> str:

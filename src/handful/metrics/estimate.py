@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from scipy.special import betaincinv
 
 from handful.heads.spaces import unit, unit_spaces
 from handful.metrics.cross_validation import CrossValidation, cross_validate
@@ -65,7 +64,7 @@ def estimate_accuracy(model: Model, progress: Progress = silent) -> Estimate:
     trials = float(weights.sum())
     successes = max(trials - float(weights[~right].sum()), 0.0)  # so that no error gives exactly 1, however sums round
     high = _upper_end(successes + FORGIVEN_ERRORS, trials)
-    if trials and _labels_follow_images(tested, model.setup.head.spaces):
+    if trials and _labels_follow_images(tested, model.featurizer.spaces):
         return Estimate(successes / trials, _lower_end(successes, trials), high, groups, agreement, True, *tallies)
     low, high = _lower_end(agreement * groups, groups), max(high, _upper_end(agreement * groups, groups))
     return Estimate(agreement, low, high, groups, agreement, bool(kept.all()), *tallies)
@@ -73,6 +72,8 @@ def estimate_accuracy(model: Model, progress: Progress = silent) -> Estimate:
 
 def _lower_end(successes: float, trials: float) -> float:
     """Of Clopper and Pearson's interval."""
+    from scipy.special import betaincinv
+
     return float(betaincinv(successes, trials - successes + 1, TAIL)) if successes > 0 else 0.0
 
 

@@ -5,12 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from handful.metrics.inspection import MEASURES as INSPECTION_MEASURES
-from handful.metrics.inspection import Outcome, outcome_of
 from handful.metrics.tally import Share, Tally, count_pairs
 from handful.metrics.testing import TestRun
-from handful.model.inspection.model import InspectionModel
-from handful.model.rule import Decision
 
 COLUMNS = ("measure", "label", "answer", "count", "total", "value", "low", "high")
 MEASURES = ("accuracy", "known_rejected", "accepted_accuracy", "unknown_rejected")
@@ -19,17 +15,16 @@ ONE_CLASS_ORDER = ("known_rejected", "unknown_rejected", "accuracy", "accepted_a
 
 @dataclass(frozen=True)
 class Evaluation:
-    """An image whose label the model lacks is a stranger. Intervals count shots of one thing once.
+    """An image whose label the model lacks should be called unknown. Intervals count shots of one object once.
 
     Attributes:
         accuracy: Of the closest class, on images of known classes.
         known_rejected: The share of those that is called unknown.
         accepted_accuracy: The accuracy on the others.
-        unknown_rejected: The share of strangers that is called unknown.
+        unknown_rejected: The share of the images of other classes that is called unknown.
         tally: The closest class by label, on images of known classes.
         rejected_by_class: For each label that the model lacks, the share called unknown.
-        strangers_called: (label, answer, count) for the strangers that were accepted.
-        inspection: For an inspection model, its escapes and false rejects. Any label but the good ones is a defect.
+        strangers_called: (label, answer, count) for the images of other classes that were accepted.
     """
 
     accuracy: Share
@@ -40,27 +35,12 @@ class Evaluation:
     rejected_by_class: dict[str, Share] = field(repr=False)
     strangers_called: list[tuple[str, str, int]] = field(repr=False)
     run: TestRun = field(repr=False)
-    inspection: Outcome | None = None
-
-    def escapes_by_class(self) -> dict[str, Share]:
-        """For each defective label, the share that passed."""
-        run = self.run
-        members = {
-            label: run.defective & (run.labels == label) for label in np.unique(run.labels[run.defective]).tolist()
-        }
-        return {
-            label: Share.of(run.decisions[rows] == Decision.PASS, run.groups[rows]) for label, rows in members.items()
-        }
 
     def rows(self) -> list[dict[str, Any]]:
         """One dictionary a figure, with the columns of `handful evaluate`."""
         by_class, rejected = self.tally.by_class, self.rejected_by_class
         measures = ONE_CLASS_ORDER if len(self.run.model.classes) == 1 else MEASURES
-        rows = []
-        if self.inspection:
-            rows += [share_row(name, getattr(self.inspection, name)) for name in INSPECTION_MEASURES]
-            rows += [share_row("class_escapes", share, label) for label, share in self.escapes_by_class().items()]
-        rows += [share_row(name, getattr(self, name)) for name in measures]
+        rows = [share_row(name, getattr(self, name)) for name in measures]
         rows += [share_row("class_accuracy", share, label) for label, share in by_class.items()]
         rows += [share_row("class_rejected", share, label) for label, share in rejected.items()]
         for measure, pairs, shares in (
@@ -82,22 +62,14 @@ def evaluate(run: TestRun) -> Evaluation:
         return Share.of(outcomes[among], run.groups[among])
 
     tally = Tally.of(run.labels[run.known], run.closest[run.known], run.groups[run.known])
-    strange_labels, accepted = np.unique(run.labels[run.strange]).tolist(), run.strange & ~run.rejected
+    other_labels, accepted = np.unique(run.labels[run.strange]).tolist(), run.strange & ~run.rejected
     return Evaluation(
         accuracy=tally.accuracy,
         known_rejected=share(run.rejected, run.known),
         accepted_accuracy=share(run.right, run.known & ~run.rejected),
         unknown_rejected=share(run.rejected, run.strange),
         tally=tally,
-        rejected_by_class={label: share(run.rejected, run.strange & (run.labels == label)) for label in strange_labels},
+        rejected_by_class={label: share(run.rejected, run.strange & (run.labels == label)) for label in other_labels},
         strangers_called=count_pairs(run.labels[accepted], run.closest[accepted]),
         run=run,
-        inspection=_outcome(run),
     )
-
-
-def _outcome(run: TestRun) -> Outcome | None:
-    if not isinstance(run.model, InspectionModel):
-        return None
-    scores, read = np.array([getattr(answer, "defect_score", None) for answer in run.answers]), run.images.readable
-    return outcome_of(scores[read], run.defective[read], run.groups[read], run.model.rule)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from handful.heads.pile.metric import kind_vectors, units_of
 from handful.heads.spaces import unit, unit_spaces
+from handful.heads.unlabelled.metric import kind_vectors, units_of
 from handful.model.audit import TRUSTED
 from handful.model.model import Model
 
@@ -19,7 +19,7 @@ NEARLY_AS_ALIKE = 0.8  # and this share of the third nearest image's, so that a 
 def resembling(model: Model, vector: np.ndarray, among: np.ndarray, count: int) -> np.ndarray:
     """Indices of the `count` examples most like `vector`, nearest first, from those where `among` is True."""
     candidates = np.flatnonzero(among & model.examples.readable)
-    spaces = model.setup.head.spaces
+    spaces = model.featurizer.spaces
     similarity = unit_spaces(model.examples.embeddings[candidates], spaces) @ unit_spaces(vector[None], spaces)[0]
     return candidates[np.argsort(-similarity, kind="stable")[:count]]
 
@@ -65,7 +65,7 @@ def group_alike(model: Model, vectors: np.ndarray) -> np.ndarray:
 
     if len(vectors) < 2:
         return np.zeros(len(vectors), int)
-    units, limit = unit(unit_spaces(vectors, model.setup.head.spaces)), _class_width(model)
+    units, limit = unit(unit_spaces(vectors, model.featurizer.spaces)), _class_width(model)
     sample = units[:: -(-len(units) // MOST_CLUSTERED)]
     distances = squareform((1 - sample @ sample.T).clip(0), checks=False)
     group = fcluster(linkage(distances, "average"), limit, "distance") - 1
@@ -80,7 +80,7 @@ def _class_width(model: Model) -> float:
     """A cosine distance a third of the way from that between classmates to that between classes."""
     good = model.examples[np.isin(model.audit.verdict, TRUSTED)]
     good = good[np.argsort(good.labels, kind="stable")[:MOST_CLUSTERED]]
-    units = unit(unit_spaces(good.embeddings, model.setup.head.spaces))
+    units = unit(unit_spaces(good.embeddings, model.featurizer.spaces))
     distances, same = 1 - units @ units.T, good.labels[:, None] == good.labels
     within = distances[same & ~np.eye(len(good), dtype=bool)]
     if not within.size:

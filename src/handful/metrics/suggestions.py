@@ -11,16 +11,15 @@ from typing import Any
 
 import numpy as np
 
+from handful.heads.copies import near_copy_limit
 from handful.heads.examples import sort_key
-from handful.heads.pile.metric import kind_vectors, units_of
+from handful.heads.unlabelled.metric import kind_vectors, units_of
 from handful.model.audit import TRUSTED
 from handful.model.model import Model
 
 POOL = 3_000  # images that are weighed against each other at once
 CHUNK = 4_000  # images at a time, which bounds memory
-NEAR_SHARE, NEAR_AT_MOST = 0.15, 0.05  # near-copies lie within this share of the pile's mean cosine distance
 MOST_ASKED = 10  # a candidate's mates are sought among this many of the nearest images that were taken
-SAME = 1e-5  # what float32 makes of a distance of zero
 RARE_BELOW = 0.5  # of the median image's crowd of look-alikes
 THIN_BELOW = 0.5  # of the mean class's examples
 CLOSE_CALL = 0.5  # the lead of the best class's probability over the next
@@ -107,8 +106,8 @@ def _pool(vectors: np.ndarray, spaces: tuple[int, ...], shuffled: np.ndarray) ->
 
 def _distinct(units: np.ndarray, to_labelled: np.ndarray, labelled: np.ndarray) -> np.ndarray:
     """(rows,) True for the first of each set of near-copies, unless it is a near-copy of a labelled image."""
-    mean = np.concatenate([units, labelled]).mean(0)
-    near = 1 - np.clip(NEAR_SHARE * (1 - mean @ mean), SAME, NEAR_AT_MOST)
+    every = np.concatenate([units, labelled])
+    near = 1 - near_copy_limit(every, np.zeros(len(every), int))
     copies, kept = units @ units.T > near, to_labelled <= near
     for row in range(len(units)):
         if kept[row]:

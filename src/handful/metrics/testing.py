@@ -7,15 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from handful.errors import InputError
+from handful.features.samples import Features
 from handful.groups import find_mates
-from handful.model.copies import united
-from handful.model.embedding import Embedded, embed_images
+from handful.heads.copies import united
 from handful.model.groups import grouping_of, signature_matrix
 from handful.model.listing import GivenExamples, ListedExamples
-from handful.model.model import Model, Prediction
+from handful.model.model import Model
 from handful.model.options import AUTO_GROUPS, NO_GROUPS
-from handful.model.reading import described_by, table_of
-from handful.model.rule import Status
+from handful.model.reading import described_by
+from handful.model.rule import Prediction, Status
 from handful.model.table import ExampleTable, objects
 from handful.progress import Progress, counting, silent
 from handful.sources import find_examples, one_spelling
@@ -36,7 +36,7 @@ class TestRun:
 
     @cached_property
     def closest(self) -> np.ndarray:
-        return as_text(objects(answer.closest for answer in self.answers))
+        return as_text(self.column("closest"))
 
     @cached_property
     def rejected(self) -> np.ndarray:
@@ -53,24 +53,17 @@ class TestRun:
 
     @cached_property
     def right(self) -> np.ndarray:
-        """True for a known image that got its label, and for a stranger that was called unknown."""
+        """True for a known image that got its label, and for one of another class that was called unknown."""
         return np.where(self.known, ~self.rejected & (self.closest == self.labels), self.rejected)
 
-    @cached_property
-    def defective(self) -> np.ndarray:
-        """For an inspection model: True for a readable image whose label is none of the good ones."""
-        inspection = self.model.setup.inspection
-        return self.images.readable & (~inspection.is_good(self.labels) if inspection else False)
-
-    @cached_property
-    def decisions(self) -> np.ndarray:
-        """Of an inspection model; "" for any other."""
-        return np.array([getattr(answer, "decision", "") for answer in self.answers], str)
+    def column(self, name: str) -> np.ndarray:
+        """One field of every answer."""
+        return objects(getattr(answer, name) for answer in self.answers)
 
     @cached_property
     def groups(self) -> np.ndarray:
-        """Numbers that are equal for identical images and for shots of one thing."""
-        if self.model.setup.options.groups == NO_GROUPS:
+        """Numbers that are equal for identical images and for shots of one object."""
+        if self.model.options.groups == NO_GROUPS:
             return np.arange(len(self.images))
         copies = np.unique(self.images.embeddings, axis=0, return_inverse=True)[1]
         return united(copies, grouping_of(self.images, AUTO_GROUPS).group)
@@ -82,15 +75,15 @@ class TestRun:
         return self.images.readable & np.array([content_hash in hashes for content_hash in self.images.hashes])
 
     @cached_property
-    def mates(self) -> np.ndarray:
-        """True for another shot of a thing that one of the model's examples shows."""
+    def leaked(self) -> np.ndarray:
+        """True for another shot of an object that one of the model's examples shows."""
         return self.images.readable & ~self.copies & shows_an_example(self.images, self.model)
 
     def flattery(self) -> list[str]:
-        """Warnings that the model has seen some of these images, or the things in them."""
+        """Warnings that the model has seen some of these images, or the objects in them."""
         kinds = {
             "the model's own examples": self.copies.sum(),
-            "other shots of things that its examples show": self.mates.sum(),
+            "other shots of things that its examples show": self.leaked.sum(),
         }
         return [
             f"{count:,} of these images are {kind}, which flatters the figures."
@@ -115,7 +108,7 @@ def shows_an_example(images: ExampleTable, model: Model) -> np.ndarray:
 
 
 def run_test(model: Model, source: GivenExamples, progress: Progress = silent) -> TestRun:
-    found, rule = None, model.setup.options.groups
+    found, rule = None, model.options.groups
     if isinstance(source, ListedExamples):
         listed = source
     else:
@@ -123,13 +116,13 @@ def run_test(model: Model, source: GivenExamples, progress: Progress = silent) -
         listed = ListedExamples(found.paths, np.array(found.labels))
     answers = []
 
-    def answered() -> Iterator[Embedded]:
-        embedded = embed_images(model.setup, listed.images, signed=rule != NO_GROUPS)
+    def answered() -> Iterator[Features]:
+        embedded = model.featurizer.features_of_all(listed.images, signed=rule != NO_GROUPS)
         for image in counting(embedded, "Classifying", len(listed.images), progress):
-            answers.append(model.answer(image))
+            answers.append(model.predict(image))
             yield image
 
-    table = table_of(answered(), listed.labels, model.setup, with_patches=False)
+    table = ExampleTable.of(answered(), listed.labels, sum(model.featurizer.spaces), with_patches=False)
     if not table.readable.any():
         raise InputError(f"No image could be read ({answers[0].path}: {answers[0].error}): check the paths.")
     # The examples' folders and columns say nothing of these images' groups, but a pattern for their names may.

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import partial
 from html import escape
@@ -18,7 +18,7 @@ from handful.images.thumbnails import thumbnail_address
 
 if TYPE_CHECKING:
     from handful.heads import Fit
-    from handful.model.copies import Merged
+    from handful.model.groups import Merged
     from handful.model.table import ExampleTable
 
 COLUMNS = ("path", "label", "verdict", "suggested_label", "suspicion")
@@ -49,8 +49,14 @@ class Audit:
         suggested_label: Where the verdict is "mislabelled", the class that it seems to show; otherwise None.
         suspicion: From 0 to 1, growing with doubt that it shows its label. 1 if it is unreadable.
         copy_of: The index of an example that it is a copy of, or -1. One with another label, if there is one.
-        group: Numbers from 0 that are equal for copies and for shots of one thing; -1 if it is unreadable.
-        spot: For inspection, (examples, 2) x and y of each one's worst spot, or NaN where there is none.
+        group: Numbers from 0 that are equal for copies and for shots of one object; -1 if it is unreadable.
+        details: The task's further columns by name, such as `x` and `y` of an inspected part's worst spot. They
+            hold NaN where there is no value.
+
+    Example:
+        >>> audit = model.audit_
+        >>> for path, label in zip(audit.path[audit.suspect], audit.suggested_label[audit.suspect]):
+        ...     print(path, "looks like", label or "none of the classes")
     """
 
     path: np.ndarray
@@ -61,7 +67,7 @@ class Audit:
     copy_of: np.ndarray
     group: np.ndarray
     _thumbnail: Callable[[int], str] | None = None
-    spot: np.ndarray | None = None
+    details: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.verdict)
@@ -79,13 +85,12 @@ class Audit:
     @property
     def columns(self) -> tuple[str, ...]:
         """Those of `handful audit`."""
-        return COLUMNS if self.spot is None else (*COLUMNS, "x", "y")
+        return (*COLUMNS, *self.details)
 
     def rows(self) -> list[dict[str, Any]]:
         """One dictionary an example, with the columns of `handful audit`."""
         columns = [getattr(self, column).tolist() for column in COLUMNS]
-        if self.spot is not None:
-            columns += np.ma.masked_invalid(self.spot.T).tolist()  # None in place of NaN
+        columns += [np.ma.masked_invalid(values).tolist() for values in self.details.values()]  # NaN becomes None.
         return [dict(zip(self.columns, row, strict=True)) for row in zip(*columns, strict=True)]
 
     def to_frame(self) -> Any:
@@ -154,7 +159,8 @@ def audit_of(given: ExampleTable, merged: Merged, fit: Fit, reading: Reading | N
     suggested[~mislabelled] = None
     suspicion, group = np.where(readable, fit.suspicion[row], 1.0), np.where(readable, merged.examples.things[row], -1)
     pictures = partial(_thumbnail, given.paths, reading)
-    return Audit(given.names, given.labels, verdict, suggested, suspicion, copy_of, group, pictures)
+    details = {name: np.where(readable, values[row], np.nan) for name, values in fit.details.items()}
+    return Audit(given.names, given.labels, verdict, suggested, suspicion, copy_of, group, pictures, details)
 
 
 def _copies(group: np.ndarray, labels: np.ndarray) -> np.ndarray:

@@ -30,6 +30,10 @@ class Changes:
         new_classes: Labels that the model did not know before.
         lost_classes: Labels that it no longer knows.
         verdicts: For each earlier example whose verdict changed: its name, the old verdict and the new one.
+
+    Example:
+        >>> changes = model.add("more-photos/")
+        >>> print(changes.added, changes.new_classes)
     """
 
     added: int
@@ -42,7 +46,7 @@ class Changes:
 
 def add_source(model: Model, source: GivenExamples, progress: Progress = silent) -> tuple[Model, Changes, list[str]]:
     """The model fitted again with the source's examples too, what changed, and notes on the source."""
-    read = read_source(source, model.setup, progress, adding=True)
+    read = read_source(source, model.pipeline, progress, adding=True)
     new = read.decisions.apply(read.table)
     new = new[~new.excluded]
     if not new.readable.any():
@@ -58,6 +62,7 @@ def add_examples(model: Model, new: ExampleTable) -> tuple[Model, Changes]:
     if isinstance(old.labels[0], str):  # an older model may spell an accent the other way
         spelled = {one_spelling(label): label for label in old.labels.tolist()}
         new = replace(new, labels=np.array([spelled.get(one_spelling(label), label) for label in new.labels.tolist()]))
+    new = replace(new, added=np.ones(len(new), bool))
     present = set(zip(old.hashes, old.labels.tolist(), strict=True))
     fresh = np.array([not key[0] or key not in present for key in zip(new.hashes, new.labels.tolist(), strict=True)])
     return _refit(model, np.ones(len(old), bool), new[fresh], int((~fresh).sum()))
@@ -96,8 +101,8 @@ def identify(model: Model, given: str) -> str:
 
 def _refit(model: Model, keep: np.ndarray, new: ExampleTable, skipped: int) -> tuple[Model, Changes]:
     table = model.examples[keep] + new + model.table[model.table.excluded]
-    refitted = fit_table(table, model.setup)
-    provenance = replace(refitted.provenance, pile=model.provenance.pile)  # what the pile taught is kept
+    refitted = fit_table(table, model.pipeline)
+    provenance = replace(refitted.provenance, layout=model.provenance.layout, unlabelled=model.provenance.unlabelled)
     refitted = replace(refitted, decisions=model.decisions, provenance=provenance)
     before, after = model.classes.tolist(), refitted.classes.tolist()
     verdicts = [

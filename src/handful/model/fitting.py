@@ -1,33 +1,33 @@
-"""The one way to fit. The commands, the estimators and the review page all come through here."""
+"""The one way to fit, for every task. The commands, the estimators and the review page all come through here."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from handful.heads import HeldOut
+from handful.heads import Examples, HeldOut
 from handful.heads.parallel import one_thread_if_small
-from handful.heads.threshold import Threshold
+from handful.heads.patches import trimmed
+from handful.heads.unlabelled import learn_unlabelled
 from handful.model.audit import audit_of
-from handful.model.copies import merge_copies
-from handful.model.evidence import with_name_vectors, with_pile_learned
-from handful.model.groups import grouping_of
+from handful.model.groups import merge_copies
 from handful.model.listing import GivenExamples
-from handful.model.model import Model
+from handful.model.model import Model, Provenance
 from handful.model.options import FitOptions
-from handful.model.provenance import Provenance
-from handful.model.reading import read_source
-from handful.model.scorers import HeadScorer
-from handful.model.setup import Setup
-from handful.model.table import ExampleTable
+from handful.model.pipeline import Pipeline
+from handful.model.reading import UnlabelledSet, read_source
+from handful.model.scorer import scorer_of
+from handful.model.table import ExampleTable, objects
 from handful.progress import Progress, silent
 
 
 def fit(source: GivenExamples, options: FitOptions, progress: Progress = silent) -> tuple[Model, list[str]]:
     """The model, and what the user should know about its source."""
-    read = read_source(source, Setup.of(options), progress)
+    read = read_source(source, Pipeline.of(options), progress)
     progress("Fitting", 0, None)
-    model = fit_table(read.decisions.apply(read.table), read.setup)
+    model = fit_table(read.decisions.apply(read.table), read.pipeline, read.unlabelled)
     lost = sorted(set(model.examples.labels.tolist()) - set(model.classes.tolist()))
     notes = [f"No example of {label} could be read, so the model lacks that class." for label in lost]
     if read.found:
@@ -35,41 +35,63 @@ def fit(source: GivenExamples, options: FitOptions, progress: Progress = silent)
     return read.decisions.recorded_in(model, options), read.notes + notes
 
 
-def fit_table(table: ExampleTable, setup: Setup) -> Model:
-    _, calibrate = audit_table(table, setup)
+def fit_table(table: ExampleTable, pipeline: Pipeline, unlabelled: UnlabelledSet | None = None) -> Model:
+    _, calibrate = audit_table(table, pipeline, unlabelled)
     return calibrate()
 
 
-def audit_table(table: ExampleTable, setup: Setup) -> tuple[Model, Callable[[], Model]]:
-    """The two stages of a fit: the audited model with a default threshold, and the slower step that calibrates it."""
-    table.check_fits()
-    if setup.inspection:
-        from handful.model.inspection.from_table import inspection_model
+def audit_table(
+    table: ExampleTable, pipeline: Pipeline, unlabelled: UnlabelledSet | None = None
+) -> tuple[Model, Callable[[], Model]]:
+    """The two stages of a fit: the audited model, and the slower step that calibrates its rule.
 
-        inspector = inspection_model(table, setup, setup.inspection)
-        return inspector, lambda: inspector
-    examples = table[~table.excluded]
-    setup = with_name_vectors(setup, examples.labels.tolist())
+    The audited model has default limits, unless the head's audit has held examples out already.
+    """
+    table.check_fits()
+    table = replace(table, patches=objects(trimmed(table.patches.tolist(), table.embeddings.shape[1])))
+    examples, task = table[~table.excluded], pipeline.task
+    pipeline = pipeline.with_names(examples.labels.tolist())
     with one_thread_if_small(len(examples)):
-        grouping = grouping_of(examples, setup.options.groups)
-        merged = merge_copies(examples, grouping.group, setup.head.name_vectors)
-    setup, found_in_pile, strange_clusters = with_pile_learned(setup, merged.examples)
-    head = setup.head.build()
+        grouping = task.grouping(examples, pipeline.options)
+        merged = merge_copies(examples, grouping.group, pipeline.head.name_vectors, task.merges_near_copies)
+    pipeline, found, unknown_clusters = _learn_from(unlabelled, pipeline, merged.examples)
+    head = task.head(pipeline, merged.classes)
     solution = head.fit(merged.examples)
-    provenance = replace(
-        Provenance.of(merged.examples, grouping),
-        name_trust=getattr(solution, "name_trust", None) if setup.head.name_vectors else None,
-        pile=found_in_pile,
-    )
+    held_out = solution.held_out or HeldOut(np.zeros(0), np.zeros(0))
     model = Model(
+        pipeline=pipeline,
         table=table,
-        setup=setup,
         classes=merged.classes,
-        audit=audit_of(examples, merged, solution, setup.reading),
-        scorer=HeadScorer(head, solution.state),
-        held_out=HeldOut(np.zeros(0), np.zeros(0)),
-        threshold=Threshold(head.default_threshold, None),
-        provenance=provenance,
-        strange_clusters=strange_clusters,
+        audit=audit_of(examples, merged, solution, pipeline.featurizer.reading),
+        scorer=scorer_of(head, solution.state),
+        held_out=held_out,
+        rule=task.rule.calibrate(held_out, pipeline.options, head.default_threshold),
+        provenance=Provenance(
+            distinct_images=len(set(merged.examples.duplicate_group.tolist())),
+            groups=len(set(merged.examples.things.tolist())),
+            grouped_by_time=grouping.by_time,
+            grouped_by_looks=grouping.by_looks,
+            group_doubt=grouping.doubt,
+            name_trust=getattr(solution, "name_trust", None) if pipeline.head.name_vectors else None,
+            unlabelled=found,
+        ),
+        unknown_clusters=unknown_clusters,
     )
-    return model, lambda: model.calibrated_by(head.held_out(merged.examples, solution))
+    return model, lambda: model.calibrated_by(solution.held_out or head.held_out(merged.examples, solution))
+
+
+def _learn_from(
+    unlabelled: UnlabelledSet | None, pipeline: Pipeline, examples: Examples
+) -> tuple[Pipeline, dict[str, Any], list[list[Path | int]]]:
+    """Learn from unlabelled images.
+
+    Returns:
+        The pipeline whose head keeps what was learned, a report, and the clusters of images that match no class.
+    """
+    if unlabelled is None:
+        return pipeline, {}, []
+    plain_head = replace(pipeline.head, unlabelled={}).build(pipeline.featurizer.spaces)
+    learned, report = learn_unlabelled(plain_head, examples, unlabelled.vectors)
+    clusters = [[unlabelled.images[index] for index in cluster] for cluster in report.clusters]
+    found = asdict(report) | {"clusters": [len(cluster) for cluster in clusters]}
+    return replace(pipeline, head=replace(pipeline.head, unlabelled=learned)), found, clusters

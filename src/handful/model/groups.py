@@ -1,8 +1,11 @@
-"""Which examples show one thing: as the user states it, or else as their capture times and looks suggest."""
+"""Which rows of a table belong together: copies, which are merged, and shots of one object, which form a group.
+
+The user states the groups, or else capture times and appearance suggest them.
+"""
 
 import re
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -10,8 +13,11 @@ import numpy as np
 
 from handful.errors import InputError
 from handful.groups import SIGNATURE_BYTES, Grouping, find_groups
+from handful.heads import Examples
+from handful.heads.centroid_audit import class_sums
+from handful.heads.copies import copy_groups, united
 from handful.model.options import AUTO_GROUPS, NO_GROUPS
-from handful.model.table import ExampleTable, objects
+from handful.model.table import ExampleTable, LabelledBy, objects
 from handful.sources import Source
 
 
@@ -31,9 +37,7 @@ def with_stated_groups(table: ExampleTable, rule: str, source: Source | None) ->
     groups = objects([*map(str.strip, stated), *[""] * (len(table) - len(stated))])  # images added in review have none
     missed = int((groups == "").sum())
     if missed and kind not in (AUTO_GROUPS, NO_GROUPS):
-        note = (
-            f"--groups {rule} gives no group to {missed:,} of {len(table):,} examples; each is taken as a thing apart."
-        )
+        note = f"--groups {rule} gives no group to {missed:,} of {len(table):,} examples, so each stands alone."
         return replace(table, groups=groups), [note]
     return replace(table, groups=groups), []
 
@@ -74,3 +78,47 @@ def signature_matrix(table: ExampleTable) -> np.ndarray:
     """uint8 (examples, SIGNATURE_BYTES); zeros where an example has none."""
     content = b"".join(signature or bytes(SIGNATURE_BYTES) for signature in table.signatures)
     return np.frombuffer(content, np.uint8).reshape(len(table), SIGNATURE_BYTES)
+
+
+@dataclass(frozen=True)
+class Merged:
+    """What the head is given.
+
+    Attributes:
+        examples: One row for each distinct image and label.
+        classes: The label of each class number.
+        row: For each of the user's examples, its row in `examples`, or -1 if it is unreadable.
+    """
+
+    examples: Examples
+    classes: np.ndarray
+    row: np.ndarray
+
+
+def merge_copies(
+    given: ExampleTable, shots: np.ndarray, name_vectors: Mapping[str, np.ndarray], near: bool = True
+) -> Merged:
+    """`shots` (examples,) is equal for shots of one object. Groups that share a copy become one.
+
+    Without `near`, only identical images are copies.
+    """
+    readable = given[given.readable]
+    classes, labels = np.unique(readable.labels, return_inverse=True)
+    group = copy_groups(readable.embeddings, labels, near)
+    _, first, row = np.unique(group * len(classes) + labels, return_index=True, return_inverse=True)
+    share = 1 / np.bincount(row)[row]
+    embeddings = class_sums(readable.embeddings, row, share, len(first)).astype(np.float32)
+    confirmed = np.bincount(row, readable.confirmed) > 0
+    rows = np.full(len(given), -1)
+    rows[given.readable] = row
+    examples = Examples(
+        embeddings,
+        labels[first],
+        confirmed,
+        group[first],
+        group=united(group, shots[given.readable])[first],
+        name_vectors=np.array([name_vectors[str(label)] for label in classes.tolist()]) if name_vectors else None,
+        proposed=np.bincount(row, readable.labelled_by != LabelledBy.MODEL) == 0,
+        patches=readable.patches[first] if any(readable.patches) else None,
+    )
+    return Merged(examples, classes, rows)

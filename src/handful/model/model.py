@@ -1,147 +1,200 @@
-"""A fitted model. It needs no scikit-learn, so that the commands start quickly."""
+"""A fitted model, of any task. It needs no scikit-learn, so that the commands start quickly."""
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from handful.features.featurizer import Featurizer
+from handful.features.samples import Features, Sample
 from handful.heads import HeldOut
-from handful.heads.threshold import Threshold, threshold_for
+from handful.heads.threshold import Threshold
 from handful.images import ImageInput
 from handful.model.audit import Audit
-from handful.model.embedding import Embedded, embed_images
-from handful.model.options import DEFAULT_RATE
-from handful.model.provenance import Provenance
-from handful.model.rule import DecisionRule, Status
-from handful.model.scorers import GraphScorer, HeadScorer, Scores
-from handful.model.setup import Setup
+from handful.model.options import FitOptions, asked_rate, check_rate
+from handful.model.pipeline import Pipeline
+from handful.model.rule import Outputs, Prediction, Rule, Status
+from handful.model.scorer import Scorer, Scores
 from handful.model.table import ExampleTable
+from handful.version import __version__
 
-PREDICTION_COLUMNS = ("path", "status", "label", "closest", "confidence", "unknown_score", "error")
+if TYPE_CHECKING:
+    from handful.tasks.task import Task
+
 HIGHEST_RATE = 0.99
 
 
 @dataclass(frozen=True)
-class Prediction:
-    """The answer for one input, with the columns of `handful predict`.
+class Provenance:
+    """What a model records about how it came to be, as plain values that the model file stores.
 
     Attributes:
-        path: The path as given, or None for an input in memory.
-        label: The class if the status is "known"; otherwise None.
-        closest: The best known class, even for an unknown image.
-        confidence: The chance that `closest` is right if the image is of a known class.
-        unknown_score: Grows with doubt that the image is of any known class.
-        error: Why the image could not be read, if the status is "error".
+        version: Of Handful; "" for a file that does not say.
+        layout: What kind of source was read, such as "class folders".
+        distinct_images: How many readable examples there are, if copies count once.
+        groups: How many different objects they show.
+        grouped_by_time: How many examples their capture time joined to another.
+        grouped_by_looks: How many examples their appearance joined to another.
+        group_doubt: Why the groups that were found may be wrong, or "".
+        name_trust: From 0 to 1, how far the class names were trusted, if they were offered.
+        unlabelled: What was found in the unlabelled images: an `UnlabelledReport`, with the size of each cluster.
     """
 
-    path: str | None
-    status: Status
-    label: Any = None
-    closest: Any = None
-    confidence: float | None = None
-    unknown_score: float | None = None
-    error: str | None = None
+    version: str = __version__
+    layout: str = ""
+    distinct_images: int = 0
+    groups: int = 0
+    grouped_by_time: int = 0
+    grouped_by_looks: int = 0
+    group_doubt: str = ""
+    name_trust: float | None = None
+    unlabelled: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def has_groups(self) -> bool:
+        return self.groups < self.distinct_images
 
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """Examples, their audit, and the rule that answers queries.
+    """Examples, their audit, and what was fitted to them: a featurizer, a scorer and a rule.
 
     Attributes:
         audit: Its rows are those of `examples`.
+        held_out: What the rule's limits were taken from.
         decisions: The review decisions that shaped `table`, as in the decisions file.
-        strange_clusters: Just after a fit with unlabelled images, the clusters of them that match no class.
+        unknown_clusters: Just after a fit with unlabelled images, the clusters of them that match no class.
     """
 
-    columns: ClassVar[tuple[str, ...]] = PREDICTION_COLUMNS
-
+    pipeline: Pipeline
     table: ExampleTable
-    setup: Setup
     classes: np.ndarray
     audit: Audit
-    scorer: HeadScorer | GraphScorer
+    scorer: Scorer
     held_out: HeldOut
-    threshold: Threshold
+    rule: Rule
     provenance: Provenance
     decisions: Mapping[str, Any] = field(default_factory=dict)
-    strange_clusters: Sequence[Sequence[Path | int]] = ()
+    unknown_clusters: Sequence[Sequence[Path | int]] = ()
+
+    @property
+    def task(self) -> Task:
+        return self.pipeline.task
+
+    @property
+    def options(self) -> FitOptions:
+        return self.pipeline.options
+
+    @property
+    def featurizer(self) -> Featurizer:
+        return self.pipeline.featurizer
 
     @cached_property
     def examples(self) -> ExampleTable:
         """The rows of the table that are not excluded."""
         return self.table[~self.table.excluded] if self.table.excluded.any() else self.table
 
+    def with_featurizer(self, featurizer: Featurizer) -> Model:
+        """The same model with its featurizer in another place, such as on another device."""
+        return replace(self, pipeline=replace(self.pipeline, featurizer=featurizer))
+
+    def self_contained(self) -> Model:
+        """The model for a machine that has neither weights nor cache, without the unlabelled images of its options."""
+        options, featurizer = replace(self.options, unlabelled=None), self.featurizer.self_contained()
+        return replace(self, pipeline=replace(self.pipeline, options=options, featurizer=featurizer))
+
+    # Limits
+
     @property
     def false_reject_rate(self) -> float:
-        asked = self.setup.options.false_reject_rate
-        return DEFAULT_RATE if asked is None else asked
+        """The rate that was asked for."""
+        return asked_rate(self.options)
 
     @property
-    def rule(self) -> DecisionRule:
-        return DecisionRule(self.threshold.value)
-
-    def with_rate(self, false_reject_rate: float) -> Model:
-        """The same model with the threshold for another rate. Nothing is fitted again."""
-        setup = self.setup.with_rate(false_reject_rate)
-        threshold = threshold_for(self.held_out, false_reject_rate, self.threshold.value)
-        return replace(self, setup=setup, threshold=threshold)
-
-    def with_threshold(self, value: float) -> Model:
-        """The same model with a threshold that was chosen by hand, and the rate that its held-out scores expect."""
-        scores, weights = self.held_out.scores, self.held_out.weights
-        if not weights.sum():
-            return replace(self, threshold=Threshold(value, None))
-        rate = float((weights[scores > value].sum() + 1) / (weights.sum() + 1))
-        return replace(self, setup=self.setup.with_rate(min(rate, HIGHEST_RATE)), threshold=Threshold(value, rate))
+    def threshold(self) -> Threshold:
+        """The limit of the unknown score, and the share of good inputs that is expected to be rejected."""
+        return Threshold(self.rule.unknown_above, self.rule.false_reject_rate)
 
     def calibrated_by(self, held_out: HeldOut) -> Model:
-        return replace(self, held_out=held_out).with_rate(self.false_reject_rate)
+        rule = self.task.rule.calibrate(held_out, self.options, self.rule.unknown_above)
+        return replace(self, held_out=held_out, rule=rule)
+
+    def with_rate(self, false_reject_rate: float) -> Model:
+        """The same model with the limits for another rate. Nothing is fitted again."""
+        return self._asking(false_reject_rate).calibrated_by(self.held_out)
+
+    def with_threshold(self, value: float) -> Model:
+        """The same model with a threshold that was chosen by hand. A later fit aims at the rate that it gives."""
+        model = replace(self, rule=self.rule.with_threshold(value, self.held_out))
+        rate = model.rule.false_reject_rate
+        return model if rate is None else model._asking(min(rate, HIGHEST_RATE))
+
+    def _asking(self, false_reject_rate: float) -> Model:
+        check_rate(false_reject_rate)
+        options = replace(self.options, false_reject_rate=float(false_reject_rate))
+        return replace(self, pipeline=replace(self.pipeline, options=options))
+
+    # Predictions
+
+    def predict(self, features: Features) -> Prediction:
+        """Values that are far outside an instrument's scale are unlike every example, and so unknown."""
+        if features.vector is None:
+            status = Status.UNKNOWN if features.out_of_scale else Status.ERROR
+            return self.task.prediction(features.sample.path, status, error=features.error)
+        return self._prediction(features.sample.path, self.scorer.outputs(features, self.rule))
+
+    def _prediction(self, path: str | None, outputs: Outputs) -> Prediction:
+        probabilities, unknown_score = outputs["probabilities"], float(outputs["unknown_score"])
+        closest = self.classes[[probabilities.argmax()]].tolist()[0]
+        status, label = (Status.UNKNOWN, None) if self.rule.is_unknown(unknown_score) else (Status.KNOWN, closest)
+        answer = path, status, label, closest, float(probabilities.max()), unknown_score
+        return self.task.prediction(*answer, **self.rule.columns(outputs)).keeping(outputs)
+
+    def classify(self, samples: Iterable[Sample | ImageInput]) -> Iterator[Prediction]:
+        """Predictions in order, for any number of samples, in constant memory."""
+        return map(self.predict, self.featurizer.features_of_all(samples))
 
     def classify_vectors(self, vectors: np.ndarray) -> list[Prediction]:
-        probabilities, scores = self.scorer(vectors)
-        return list(map(self._prediction, probabilities, scores.tolist()))
+        return [
+            self._prediction(None, {"probabilities": probabilities, "unknown_score": unknown_score})
+            for probabilities, unknown_score in zip(*self.scorer(vectors), strict=True)
+        ]
 
-    def _prediction(self, probabilities: np.ndarray, unknown_score: float) -> Prediction:
-        closest, status = self.classes[[probabilities.argmax()]].tolist()[0], self.rule.status(unknown_score)
-        label = closest if status is Status.KNOWN else None
-        return Prediction(None, status, label, closest, float(probabilities.max()), unknown_score)
+    def classify_rows(self, rows: ExampleTable) -> list[Prediction]:
+        """For readable rows of a table. Where their vectors do not suffice, their patches come from the cache."""
+        return self.classify_vectors(rows.embeddings) if self.scorer.takes_vectors else list(self.classify(rows.paths))
 
-    def answer(self, embedded: Embedded) -> Prediction:
-        """Scored alone, so that the answer is the same to the last bit in any job."""
-        path = os.fspath(embedded.image) if isinstance(embedded.image, str | os.PathLike) else None
-        if embedded.vector is None:
-            return Prediction(path, Status.ERROR, error=embedded.error)
-        return replace(self.classify_vectors(embedded.vector[None])[0], path=path)
+    def scores(self, samples: Iterable[Features]) -> Scores:
+        """For one or more readable samples."""
+        if self.scorer.takes_vectors:
+            return self.scorer(np.array([features.vector for features in samples]))
+        found = (self.scorer.outputs(features, self.rule) for features in samples)
+        probabilities, scores = zip(*((one["probabilities"], one["unknown_score"]) for one in found), strict=True)
+        return np.array(probabilities, np.float64), np.array(scores, np.float64)
 
-    def scores(self, images: Iterable[Embedded]) -> Scores:
-        """Of one or more readable images."""
-        return self.scorer(np.array([image.vector for image in images]))
+    # Rows
 
-    def row(self, embedded: Embedded, with_probabilities: bool = False) -> dict[str, Any]:
-        """The answer as a row of `handful predict`."""
-        answer = self.answer(embedded)
-        row = {column: getattr(answer, column) for column in self.columns}
-        if with_probabilities:
-            row |= dict.fromkeys(self.probability_columns)
-        if with_probabilities and embedded.vector is not None:
-            row |= zip(self.probability_columns, self.scores([embedded])[0][0].tolist(), strict=True)
-        return row
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Those of `handful predict`."""
+        return self.task.prediction.columns()
 
     @property
     def probability_columns(self) -> list[str]:
         return [f"probability_{label}" for label in self.classes.tolist()]
 
-    def stored(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        """The record and the arrays that the model file holds of how it was calibrated."""
-        arrays = {"held_out_scores": self.held_out.scores, "held_out_weights": self.held_out.weights}
-        return {"threshold": asdict(self.threshold)}, arrays
-
-    def classify(self, images: Iterable[ImageInput]) -> Iterator[Prediction]:
-        """Answers in order, for any number of images, in constant memory."""
-        return map(self.answer, embed_images(self.setup, images))
+    def row(self, prediction: Prediction, detailed: bool = False) -> dict[str, Any]:
+        """A row of `handful predict`. A detailed one has the probabilities, and as `drawn` what the task draws."""
+        row = {column: getattr(prediction, column) for column in self.columns}
+        if detailed:
+            row |= dict.fromkeys(self.probability_columns)
+        if detailed and (outputs := prediction.outputs):
+            row |= zip(self.probability_columns, outputs["probabilities"].tolist(), strict=True)
+            if self.task.drawn:
+                row["drawn"] = {name: outputs[name].tolist() for name in self.task.drawn}
+        return row

@@ -4,7 +4,7 @@ import json
 import os
 import zlib
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,43 +13,38 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from handful.errors import ModelFileError
+from handful.features.featurizer import Arrays, Record
 from handful.files import locked, write_whole
 from handful.graphs.checking import refuse_external_data
 from handful.graphs.runtime import CPU
+from handful.groups import SIGNATURE_VERSION
 from handful.heads import HeldOut
-from handful.heads.threshold import Threshold
-from handful.model.model import Model
+from handful.model.audit import Audit
+from handful.model.groups import signature_matrix
+from handful.model.model import Model, Provenance
 from handful.model.options import Location
-from handful.model.provenance import Provenance
-from handful.model.scorers import GraphScorer
-from handful.model.stored_setup import restore_setup, store_setup
-from handful.model.stored_table import restore_examples, store_examples
-from handful.model.table import LabelledBy
+from handful.model.pipeline import Pipeline, under
+from handful.model.scorer import GraphScorer
+from handful.model.table import ExampleTable, objects
+from handful.model.upgrade import FORMAT_VERSION, upgrade
 
-FORMAT_VERSION = 2
+TEXT_COLUMNS = ("names", "hashes", "errors", "labelled_by", "groups")
+AUDIT, HELD_OUT = "audit/", "held_out/"
 
 
 def save_model(model: Model, path: Location) -> None:
-    setup_record, setup_arrays = store_setup(model.setup)
-    table_record, table_arrays = store_examples(model.table, model.audit)
-    limits_record, limits_arrays = model.stored()
-    arrays = setup_arrays | table_arrays | limits_arrays
+    pipeline_record, pipeline_arrays = model.pipeline.stored()
+    table_record, table_arrays = _store_examples(model.table, model.audit)
+    arrays = pipeline_arrays | table_arrays | {HELD_OUT + name: one for name, one in model.held_out.details.items()}
+    arrays |= {"held_out_scores": model.held_out.scores, "held_out_weights": model.held_out.weights}
     arrays["scoring_graph"] = np.frombuffer(model.scorer.graph, np.uint8)
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
-    record = setup_record | table_record | limits_record | {"classes": model.classes.tolist()}
+    record = pipeline_record | table_record | {"classes": model.classes.tolist(), "rule": asdict(model.rule)}
     record |= {"decisions": dict(model.decisions), "provenance": asdict(model.provenance)}
     text = json.dumps(record, default=lambda scalar: scalar.item())
-    metadata = {"format": "handful-model", "version": str(_version(model)), "crc32": _crc(text, arrays), "model": text}
+    metadata = {"format": "handful-model", "version": str(FORMAT_VERSION), "crc32": _crc(text, arrays), "model": text}
     with locked(path):
         write_whole(path, save(arrays, metadata))
-
-
-def _version(model: Model) -> int:
-    """1 if a release that knows only version 1 would answer, and fit again, just as this one does."""
-    setup = model.setup
-    has_proposed = (model.examples.labelled_by == LabelledBy.MODEL).any()
-    needs = (model.provenance.has_groups, has_proposed, setup.head.name_vectors, setup.head.pile, setup.reading)
-    return FORMAT_VERSION if any(needs) or setup.inspection else 1
 
 
 def load_model(path: Location, encoder: Location | None = None, device: str = CPU) -> Model:
@@ -67,31 +62,90 @@ def load_model(path: Location, encoder: Location | None = None, device: str = CP
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (it is no dictionary)
         if metadata["crc32"] != _crc(metadata["model"], arrays):
             raise damaged
-        return _model(json.loads(metadata["model"]), arrays, encoder, device)
+        record = json.loads(metadata["model"])
+        upgrade(record, arrays, int(metadata["version"]))
+        return _model(record, arrays, encoder, device)
     except (SafetensorError, KeyError, TypeError, ValueError) as error:
         raise damaged from error
 
 
-def _model(record: dict[str, Any], arrays: dict[str, np.ndarray], weights: Location | None, device: str) -> Model:
+def _model(record: Record, arrays: Arrays, weights: Location | None, device: str) -> Model:
     for name, array in arrays.items():
         if name.endswith(("_graph", ".onnx")):
             refuse_external_data(array.tobytes())
-    table, audit = restore_examples(record, arrays)
-    fields: dict[str, Any] = {
-        "table": table,
-        "setup": restore_setup(record, arrays, weights, device),
-        "classes": np.array(record["classes"], None if record["label_type"] == "other" else record["label_type"]),
-        "audit": audit,
-        "provenance": Provenance(**record.get("provenance", {"version": ""})),
-        "decisions": record["decisions"],
-    }
-    if fields["setup"].inspection:
-        from handful.model.inspection.model import InspectionModel
+    table, audit = _restore_examples(record, arrays)
+    pipeline = Pipeline.restored(record, arrays, weights, device)
+    return Model(
+        pipeline=pipeline,
+        table=table,
+        classes=_labels(record["classes"], record),
+        audit=audit,
+        scorer=GraphScorer(arrays["scoring_graph"].tobytes()),
+        held_out=HeldOut(arrays["held_out_scores"], arrays["held_out_weights"], under(HELD_OUT, arrays)),
+        rule=pipeline.task.rule(**record["rule"]),
+        provenance=Provenance(**record["provenance"]),
+        decisions=record["decisions"],
+    )
 
-        return InspectionModel.restored(record, arrays, **fields)
-    held_out = HeldOut(arrays["held_out_scores"], arrays["held_out_weights"])
-    scorer = GraphScorer(arrays["scoring_graph"].tobytes())
-    return Model(scorer=scorer, held_out=held_out, threshold=Threshold(**record["threshold"]), **fields)
+
+def _labels(values: list[Any], record: Record) -> np.ndarray:
+    return np.array(values, None if record["label_type"] == "other" else record["label_type"])
+
+
+def _store_examples(table: ExampleTable, audit: Audit) -> tuple[Record, Arrays]:
+    """Of an excluded example, only the label and the text columns are kept."""
+    examples, excluded = table[~table.excluded], table[table.excluded]
+    findings = {"verdicts": audit.verdict.tolist(), "suggested_labels": audit.suggested_label.tolist()}
+    record = {
+        "label_type": table.labels.dtype.name if table.labels.dtype.kind in "biuf" else "other",
+        "examples": _lists(examples) | findings,
+        "excluded": _lists(excluded),
+        "audit_details": list(audit.details),
+        "signature_version": SIGNATURE_VERSION,
+    }
+    arrays = {"embeddings": examples.embeddings, "confirmed": examples.confirmed, "added": examples.added}
+    arrays |= {"suspicion": audit.suspicion, "copy_of": audit.copy_of, "group": audit.group}
+    arrays |= {AUDIT + name: values for name, values in audit.details.items()}
+    if any(examples.signatures):
+        arrays["signatures"] = signature_matrix(examples)
+    if any(examples.patches):
+        kept = [patches or b"" for patches in examples.patches]
+        arrays |= {"patches": np.frombuffer(b"".join(kept), np.int8), "patch_ends": np.cumsum(list(map(len, kept)))}
+    return record, arrays
+
+
+def _lists(table: ExampleTable) -> Record:
+    return {name: getattr(table, name).tolist() for name in ("labels", *TEXT_COLUMNS)}
+
+
+def _restore_examples(record: Record, arrays: Arrays) -> tuple[ExampleTable, Audit]:
+    """The table, with its excluded rows last, and the audit of the others."""
+
+    def table_of(lists: Record, embeddings: np.ndarray) -> ExampleTable:
+        texts = {name: objects(lists[name]) for name in TEXT_COLUMNS}
+        return ExampleTable(embeddings, _labels(lists["labels"], record), **texts)
+
+    lists = record["examples"]
+    table = replace(table_of(lists, arrays["embeddings"]), confirmed=arrays["confirmed"], added=arrays["added"])
+    if "signatures" in arrays and record["signature_version"] == SIGNATURE_VERSION:
+        table.signatures[:] = objects(row.tobytes() if row.any() else None for row in arrays["signatures"])
+    if "patches" in arrays:
+        kept = np.split(arrays["patches"], arrays["patch_ends"][:-1])
+        table.patches[:] = objects(patches.tobytes() or None for patches in kept)
+    audit = Audit(
+        path=table.names,
+        label=table.labels,
+        verdict=np.array(lists["verdicts"]),
+        suggested_label=objects(lists["suggested_labels"]),
+        suspicion=arrays["suspicion"],
+        copy_of=arrays["copy_of"],
+        group=arrays["group"],
+        details={name: arrays[AUDIT + name] for name in record["audit_details"]},
+    )
+    if count := len(record["excluded"]["labels"]):
+        excluded = table_of(record["excluded"], np.zeros((count, table.embeddings.shape[1]), np.float32))
+        table += replace(excluded, excluded=np.ones(count, bool))
+    return table, audit
 
 
 def _crc(text: str, arrays: Mapping[str, np.ndarray]) -> str:

@@ -6,8 +6,9 @@ follow from `FitOptions`. This module imports nothing heavy, because `handful --
 
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import Field, dataclass, field, fields
 from enum import StrEnum
 from numbers import Real
 from pathlib import Path
@@ -16,6 +17,7 @@ from typing import Any
 from handful.errors import InputError
 
 Location = str | os.PathLike[str]
+DEFAULT_TASK = "classification"
 DEFAULT_RATE = 0.05
 DEFAULT_ESCAPE_RATE = 0.1  # nine defective parts can promise this
 LARGEST_SCALE = 8
@@ -63,27 +65,50 @@ def check_scale(scale: Any) -> None:
         raise InputError(f"The scale is {scale!r}: give a number above 0 and up to {LARGEST_SCALE}; 0.5 is half size.")
 
 
+def label_texts(labels: Any) -> list[str]:
+    """One label or several, as a list of texts with one spelling of each accent."""
+    several = isinstance(labels, Iterable) and not isinstance(labels, str)
+    return [unicodedata.normalize("NFC", str(label)) for label in (labels if several else [labels])]
+
+
+def _plain_names(names: Any) -> Any:
+    return {str(label): words for label, words in names.items()} if isinstance(names, Mapping) else names
+
+
+def check_good(good: Any) -> None:
+    if not label_texts(good):
+        raise InputError("No class is named as good: give good= a label, or leave it out.")
+
+
 def option(
     default: Any,
     flag: Any,
     metavar: str | None,
     help: str,
     check: Callable[[Any], None] | None = None,
-    stored: bool = False,
+    stored: bool | Callable[[Any], Any] = False,
+    only_for: str | None = None,
+    not_for: tuple[str, ...] = (),
+    chooses_task: bool = False,
 ) -> Any:
     """A field that is also a flag.
 
     Args:
         flag: The type of its value on the command line.
-        stored: Whether the model file records the value as it is. Of a path, it keeps only what was read from there.
+        stored: Whether the model file records the value, or a function that turns it into plain JSON for that. Of a
+            path, the file keeps only what was read from there.
+        only_for: The name of the only task that can use it.
+        not_for: The names of tasks that cannot use it.
+        chooses_task: Whether giving it chooses the task that it is `only_for`.
     """
     metadata = {"flag": flag, "metavar": metavar, "help": help, "check": check, "stored": stored}
+    metadata |= {"only_for": only_for, "not_for": not_for, "chooses_task": chooses_task}
     return field(default=default, metadata=metadata)
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
 class FitOptions:
-    """The values as the user gave them. `Setup` holds what they stand for."""
+    """The values as the user gave them. `Pipeline` holds what they stand for."""
 
     encoder: Location | Sequence[Location] = option(
         "dinov2-small",
@@ -93,7 +118,7 @@ class FitOptions:
         "May be repeated.",
         check_encoder,
     )
-    head: str = option("calibrated", str, "NAME", "calibrated (default), ideal or prototype.")
+    head: str = option("calibrated", str, "NAME", "calibrated (default), ideal or prototype.", not_for=("inspection",))
     false_reject_rate: float | None = option(
         DEFAULT_RATE,
         float,
@@ -101,29 +126,46 @@ class FitOptions:
         "The share of good images that may be called unknown. Default: as in review, or else 0.05.",
         check_rate,
     )
-    crop: bool = option(False, bool, None, "Look at the centre square, in place of the whole frame.")
-    checkpoint: Location | None = option(None, Path, "RUN", "Use the encoder and the head of a run of handful train.")
+    crop: bool = option(
+        False, bool, None, "Look at the centre square, in place of the whole frame.", not_for=("inspection",)
+    )
+    checkpoint: Location | None = option(
+        None, Path, "RUN", "Use the encoder and the head of a run of handful train.", not_for=("inspection",)
+    )
     speed: str = option("balanced", Speed, None, "Trades accuracy for time. Default: balanced.")
     device: str = option("cpu", str, "NAME", "cpu, cuda, cuda:1, or another provider of onnxruntime.")
     groups: str = option(
         AUTO_GROUPS,
         str,
         "RULE",
-        "Which examples show one thing: auto (default), none, folder, column:NAME or name:REGEX.",
+        "Which examples show one object: auto (default), none, folder, column:NAME or name:REGEX.",
         check_groups,
         stored=True,
     )
     names: bool | Mapping[Any, str] = option(
-        False, bool, None, "Count the class names as evidence. Needs --encoder best.", check_names, stored=True
+        False,
+        bool,
+        None,
+        "Count the class names as evidence. Needs --encoder best.",
+        check_names,
+        stored=_plain_names,
+        not_for=("inspection",),
     )
-    descriptions: Location | None = option(None, Path, "TABLE", "Words for each class, to use in place of its name.")
-    unlabelled: Any = option(None, Path, "FOLDER", "Images from the same place that have no labels, to learn from.")
+    descriptions: Location | None = option(
+        None, Path, "TABLE", "Words for each class, to use in place of its name.", not_for=("inspection",)
+    )
+    unlabelled: Any = option(
+        None, Path, "FOLDER", "Images from the same place that have no labels, to learn from.", not_for=("inspection",)
+    )
     good: Any = option(
         None,
         list[str],
         "NAME",
         "Inspect parts: this class is good, and any other is a defect. May be repeated.",
-        stored=True,
+        check_good,
+        stored=label_texts,
+        only_for="inspection",
+        chooses_task=True,
     )
     escape_rate: float | None = option(
         None,
@@ -132,6 +174,7 @@ class FitOptions:
         "With --good: the share of defective parts that may pass. Default: 0.1.",
         check_rate,
         stored=True,
+        only_for="inspection",
     )
     scale: float | None = option(
         None,
@@ -140,35 +183,58 @@ class FitOptions:
         "With --good: what frames are scaled by; 1 finds smaller defects than 0.5. Default: from their size.",
         check_scale,
         stored=True,
+        only_for="inspection",
+    )
+    task: str | None = option(
+        None, str, "NAME", "A task that another package adds. Default: what the other options imply.", stored=True
     )
 
 
+def asked_rate(options: FitOptions) -> float:
+    return DEFAULT_RATE if options.false_reject_rate is None else float(options.false_reject_rate)
+
+
 def stored_options(options: FitOptions) -> dict[str, Any]:
-    """The values that the model file records as they are, of the options that are in use."""
-    names = [declared.name for declared in fields(options) if declared.metadata["stored"]]
-    return {name: getattr(options, name) for name in names if getattr(options, name) is not None}
+    """The values that the model file records, of the options that are in use."""
+    values = {}
+    for declared in fields(options):
+        value, stored = getattr(options, declared.name), declared.metadata["stored"]
+        if stored and value is not None:
+            values[declared.name] = stored(value) if callable(stored) else value
+    return values
+
+
+def task_name(options: FitOptions) -> str:
+    chosen = (declared.metadata["only_for"] for declared in _given(options) if declared.metadata["chooses_task"])
+    return options.task or next(chosen, DEFAULT_TASK)
 
 
 def check_options(options: FitOptions) -> None:
-    """Refuse a bad value before any work is done."""
+    """Refuse a bad value, or one that the task cannot use, before any work is done."""
     for declared in fields(options):
         value, check = getattr(options, declared.name), declared.metadata["check"]
         if check and value is not None:
             check(value)
-    if options.good is None:
-        unused = _given(options, "escape_rate", "scale")
-        if unused:
-            raise InputError(f"{unused} is for inspection: name the class of good parts too, with --good.")
-    elif clashing := _given(options, "head", "crop", "checkpoint", "names", "descriptions", "unlabelled"):
-        raise InputError(
-            f"Inspection compares patches with those of good parts, and cannot use {clashing}: leave it out."
-        )
+    task, given = task_name(options), _given(options)
+    choosers = {one.metadata["only_for"]: one for one in fields(options) if one.metadata["chooses_task"]}
+    if task in choosers and choosers[task] not in given:
+        raise InputError(f"{task.capitalize()} needs {_flag(choosers[task])}: give that too.")
+    for declared in given:
+        if task in declared.metadata["not_for"]:
+            raise InputError(f"{task.capitalize()} cannot use {_flag(declared)}: leave it out.")
+        if (owner := declared.metadata["only_for"]) not in (None, task):
+            cure = f"give {_flag(choosers[owner])} too" if owner in choosers and not options.task else "leave it out"
+            raise InputError(f"{_flag(declared)} is for {owner}: {cure}.")
 
 
-def _given(options: FitOptions, *names: str) -> str:
-    """The flag of the first of these options that is not at its default, or ""."""
-    for name in names:
-        value, default = getattr(options, name), getattr(FitOptions, name)
-        if value is not None if default is None else (value or default) != default:
-            return "--" + name.replace("_", "-")
-    return ""
+def _given(options: FitOptions) -> list[Field[Any]]:
+    """The options that are not at their defaults."""
+
+    def is_given(value: Any, default: Any) -> bool:
+        return value is not None if default is None else (value or default) != default
+
+    return [declared for declared in fields(options) if is_given(getattr(options, declared.name), declared.default)]
+
+
+def _flag(declared: Field[Any]) -> str:
+    return "--" + declared.name.replace("_", "-")

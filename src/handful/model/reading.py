@@ -1,24 +1,38 @@
-"""From a folder, a table or a list of images to the example table."""
+"""From a folder, a table or a list of images to the example table, and to the unlabelled set beside it."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from handful.images import describe_reading, find_reading
+from handful.errors import InputError
+from handful.features.featurizer import Featurizer
+from handful.features.samples import Features
+from handful.heads.unlabelled import MOST_IMAGES
+from handful.images import ImageInput, describe_reading
 from handful.model.decisions import NO_LABEL, Decisions
-from handful.model.embedding import Embedded, embed_images
-from handful.model.evidence import with_name_vectors, with_pile_read
 from handful.model.groups import group_texts, with_stated_groups
 from handful.model.listing import GivenExamples, ListedExamples, find_source, labelled_in_review
 from handful.model.options import NO_GROUPS
-from handful.model.setup import Setup
-from handful.model.table import ExampleTable, LabelledBy, check_size, portable_name
+from handful.model.pipeline import Pipeline
+from handful.model.table import ExampleTable, LabelledBy, check_size
 from handful.progress import Progress, counting, silent
-from handful.sources import Source
+from handful.sources import Source, find_images
+
+MOST_LISTED = 1_000_000  # unlabelled images
+MOST_NAMED = 20  # of those that cannot be read
+
+
+@dataclass(frozen=True)
+class UnlabelledSet:
+    """Readable unlabelled images: their vectors (images, dimensions), and for each its file or else its place."""
+
+    vectors: np.ndarray
+    images: Sequence[Path | int]
 
 
 @dataclass(frozen=True)
@@ -26,19 +40,22 @@ class ReadSource:
     """A source's examples as it labels them, followed by those added in review. No decision is applied yet.
 
     Attributes:
-        setup: Completed by what the examples settle, and by the evidence beside them.
+        pipeline: With its featurizer fitted to the examples, and with their classes' names if those count.
         found: The source as it was listed, unless the images were given one by one.
     """
 
     table: ExampleTable
-    setup: Setup
+    pipeline: Pipeline
     notes: list[str]
     decisions: Decisions
     decisions_file: Path | None
     found: Source | None
+    unlabelled: UnlabelledSet | None = None
 
 
-def read_source(source: GivenExamples, setup: Setup, progress: Progress = silent, adding: bool = False) -> ReadSource:
+def read_source(
+    source: GivenExamples, pipeline: Pipeline, progress: Progress = silent, adding: bool = False
+) -> ReadSource:
     """Find and embed the examples. When `adding` to a model, images are read as its own examples were."""
     if isinstance(source, ListedExamples):
         found, decisions, decisions_file, reviewed = None, Decisions(), None, []
@@ -51,20 +68,19 @@ def read_source(source: GivenExamples, setup: Setup, progress: Progress = silent
         measured = found.paths or found.unlabelled  # what review adds must not change how all images are read
     check_size(listed.labels)
     if not adding:
-        labels = [label for label in listed.labels.tolist() if label != NO_LABEL]
-        setup = with_name_vectors(replace(setup, reading=find_reading(measured)), labels)
-    if setup.inspection and not adding:
-        from handful.model.inspection.setup import tiled_for
-
-        if labels and not decisions.images:  # a decision may bring the class
-            setup.inspection.check_classes(listed.labels)
-        setup = tiled_for(setup, setup.inspection, measured)
-    table, notes = described_by(found, source.groups, embed_examples(listed, setup, progress), setup.options.groups)
+        labels = listed.labels[listed.labels != NO_LABEL]
+        if len(labels) and not decisions.images:  # A decision may bring a class that the source lacks.
+            pipeline.task.check_labels(labels, pipeline.options)
+        featurizer = pipeline.task.fit_featurizer(pipeline, measured)
+        pipeline = replace(pipeline, featurizer=featurizer).with_names(labels.tolist())
+    table = embed_examples(listed, pipeline, progress)
+    table, notes = described_by(found, source.groups, table, pipeline.options.groups)
     table.names[len(table) - len(reviewed) :] = [name for name, _, _ in reviewed]
-    if not adding:
-        setup, pile_notes = with_pile_read(setup, progress)
-        notes += describe_reading(setup.reading) + pile_notes
-    return ReadSource(table, setup, notes, decisions, decisions_file, found)
+    if adding:
+        return ReadSource(table, pipeline, notes, decisions, decisions_file, found)
+    unlabelled, left_out = _read_unlabelled(pipeline, progress)
+    notes += describe_reading(pipeline.featurizer.reading) + left_out
+    return ReadSource(table, pipeline, notes, decisions, decisions_file, found, unlabelled)
 
 
 def described_by(found: Source | None, groups: Any, table: ExampleTable, rule: str) -> tuple[ExampleTable, list[str]]:
@@ -82,24 +98,49 @@ def described_by(found: Source | None, groups: Any, table: ExampleTable, rule: s
     return table, notes + missed
 
 
-def embed_examples(examples: ListedExamples, setup: Setup, progress: Progress = silent) -> ExampleTable:
-    embedded = embed_images(setup, examples.images, signed=setup.options.groups != NO_GROUPS)
-    return table_of(counting(embedded, "Reading examples", len(examples.images), progress), examples.labels, setup)
+def embed_examples(examples: ListedExamples, pipeline: Pipeline, progress: Progress = silent) -> ExampleTable:
+    features = pipeline.featurizer.features_of_all(examples.images, signed=pipeline.options.groups != NO_GROUPS)
+    counted = counting(features, "Reading examples", len(examples.images), progress)
+    return ExampleTable.of(counted, examples.labels, sum(pipeline.featurizer.spaces))
 
 
-def table_of(images: Iterable[Embedded], labels: np.ndarray, setup: Setup, with_patches: bool = True) -> ExampleTable:
-    """Only a table that is to be fitted needs the patches of inspected images."""
-    table = ExampleTable(np.zeros((len(labels), sum(setup.head.spaces)), np.float32), labels)
-    for row, embedded in enumerate(images):
-        table.hashes[row], table.errors[row] = embedded.content_hash, embedded.error
-        table.signatures[row] = embedded.signature
-        if embedded.vector is not None:
-            table.embeddings[row] = embedded.vector
-        if embedded.frame and with_patches:
-            from handful.model.inspection.kept import compact
+def sample_unlabelled(
+    given: Any, featurizer: Featurizer, most: int, progress: Progress
+) -> tuple[dict[int, Features], int]:
+    """A folder's or a list's images by their place in it, and how many it has. Of over `most`, a seeded sample."""
+    is_location = isinstance(given, str | os.PathLike)
+    if is_location and not os.path.lexists(given):
+        raise InputError(f"There is no folder of unlabelled images at {given}: check the path.")
+    listed: Iterable[ImageInput] = find_images([given]) if is_location else given
+    images = list(islice(listed, MOST_LISTED + 1))
+    if not images:
+        raise InputError(f"There are no unlabelled images{f' in {given}' if is_location else ''}: give at least one.")
+    if len(images) > MOST_LISTED:
+        raise InputError(f"There are over {MOST_LISTED:,} unlabelled images, which is the limit: give a part of them.")
+    places = sorted(np.random.default_rng(0).permutation(len(images))[:most].tolist())
+    features = featurizer.features_of_all(images[place] for place in places)
+    counted = counting(features, "Reading unlabelled images", len(places), progress)
+    return dict(zip(places, counted, strict=True)), len(images)
 
-            table.patches[row] = compact(embedded.frame, len(table))
-        if isinstance(embedded.image, str | os.PathLike):
-            table.paths[row] = Path(embedded.image)
-            table.names[row] = portable_name(table.paths[row])
-    return table
+
+def _read_unlabelled(pipeline: Pipeline, progress: Progress) -> tuple[UnlabelledSet | None, list[str]]:
+    """The unlabelled images that the options name, and notes on those that were left out."""
+    if pipeline.options.unlabelled is None:
+        return None, []
+    sample, total = sample_unlabelled(pipeline.options.unlabelled, pipeline.featurizer, MOST_IMAGES, progress)
+    vectors, images, causes = [], [], []
+    for place, features in sample.items():
+        image = features.sample.file or place
+        if features.vector is None:
+            causes.append(f"{image}: {features.error}")
+        else:
+            vectors.append(features.vector)
+            images.append(image)
+    if not vectors:
+        raise InputError(f"No unlabelled image can be read ({causes[0]}): check them, or leave the option out.")
+    notes = [f"Left out the unlabelled image {cause}" for cause in causes[:MOST_NAMED]]
+    if len(causes) > MOST_NAMED:
+        notes.append(f"Left out {len(causes) - MOST_NAMED:,} more unlabelled images that cannot be read.")
+    if len(sample) < total:
+        notes.append(f"Used a seeded sample of {len(sample):,} of the {total:,} unlabelled images; more do not help.")
+    return UnlabelledSet(np.array(vectors), images), notes

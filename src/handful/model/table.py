@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 
 from handful.errors import InputError
+from handful.features.samples import Features
+from handful.heads.patches import Frame, compact
 from handful.sources import MAX_CLASSES, MAX_EXAMPLES
 
 
@@ -45,9 +47,10 @@ class ExampleTable:
         confirmed: True where the user vouches for the label.
         excluded: True where the user has left the example out.
         labelled_by: A `LabelledBy`.
-        groups: The thing that the example shows, where that was stated; otherwise "".
-        signatures: The bytes by which other shots of the same thing are recognised, or None.
-        patches: For inspection, what is kept of the example's patch tokens; otherwise None.
+        added: True where `add` brought the example, so that the source of the first fit may not hold it.
+        groups: The object that the example shows, where that was stated; otherwise "".
+        signatures: The bytes by which other shots of the same object are recognised, or None.
+        patches: What is kept of the example's patch tokens, if the featurizer gives any; otherwise None.
         paths: The file on this machine, or None. The model file does not keep it.
     """
 
@@ -59,6 +62,7 @@ class ExampleTable:
     confirmed: np.ndarray = _column(False)
     excluded: np.ndarray = _column(False)
     labelled_by: np.ndarray = _column(LabelledBy.SOURCE.value)
+    added: np.ndarray = _column(False)
     groups: np.ndarray = _column("")
     signatures: np.ndarray = _column(None)
     patches: np.ndarray = _column(None)
@@ -70,6 +74,21 @@ class ExampleTable:
                 blank = column.metadata["blank"]
                 filled = np.full(len(self), blank, bool if blank is False else object)
                 object.__setattr__(self, column.name, filled)
+
+    @classmethod
+    def of(cls, samples: Iterable[Features], labels: np.ndarray, width: int, with_patches: bool = True) -> ExampleTable:
+        """One row for each sample, whose vectors have this `width`. Only a table that is to be fitted needs patches."""
+        table = cls(np.zeros((len(labels), width), np.float32), labels)
+        for row, features in enumerate(samples):
+            table.hashes[row], table.errors[row] = features.key, features.error
+            table.signatures[row] = features.signature
+            if features.vector is not None:
+                table.embeddings[row] = features.vector
+            if features.tokens is not None and with_patches:
+                table.patches[row] = compact(Frame(features.vector, features.tokens), len(table))
+            if file := features.sample.file:
+                table.paths[row], table.names[row] = file, portable_name(file)
+        return table
 
     def __len__(self) -> int:
         return len(self.labels)

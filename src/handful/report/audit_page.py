@@ -12,13 +12,12 @@ from handful.metrics.suspects import needing_attention
 from handful.model.audit import TRUSTED
 from handful.model.model import Model
 from handful.report.findings import reason
-from handful.report.inspection_page import spot_of_example
 from handful.report.page import BESIDE, MOST_CASES, Case, Gallery, Picture, Section, write_page
 from handful.report.summary import provenance_lines
 from handful.report.words import counted
 
 MOST_IN_CLASSES = 1_200  # thumbnails, shared among the classes
-MOST_GALLERIES, MOST_IN_GALLERY = 60, 12  # of groups, and of clusters in the pile
+MOST_GALLERIES, MOST_IN_GALLERY = 60, 12  # of groups, and of clusters of unlabelled images
 
 
 def write_audit_page(target: Path, title: str, model: Model, summary: list[str], notes: list[str]) -> None:
@@ -32,7 +31,7 @@ class _AuditPage:
         self.model, self.audit = model, model.audit
         self.attention = needing_attention(model)
         self.flagged = set(self.attention.tolist())
-        self.address = cache(partial(thumbnail_address, reading=model.setup.reading))
+        self.address = cache(partial(thumbnail_address, reading=model.featurizer.reading))
 
     def picture(self, row: int, captioned: bool = True) -> Picture:
         caption = str(self.audit.label[row]) if captioned else ""
@@ -60,7 +59,7 @@ class _AuditPage:
         ]
         if audit.copy_of[row] >= 0:
             beside[1] = ("Its copy", self.pictures([audit.copy_of[row]]))
-        return Case(self.picture(row), audit.verdict[row], why, spot_of_example(model, row) + beside)
+        return Case(self.picture(row), audit.verdict[row], why, model.task.example_galleries(model, row) + beside)
 
     def groups(self) -> Section:
         """The largest first, since those are where a wrong grouping matters."""
@@ -70,12 +69,12 @@ class _AuditPage:
         for group in several[:MOST_GALLERIES]:
             rows = np.flatnonzero(self.audit.group == group)[:MOST_IN_GALLERY]
             galleries.append((f"Group {group + 1} ({counted(sizes[group], 'photo')})", self.pictures(rows)))
-        lines = ["Each row is taken to show one thing. If that is wrong, say what the groups are with --groups."]
+        lines = ["Each row is taken to show one object. If that is wrong, say what the groups are with --groups."]
         return Section("Groups", lines if several else [], galleries=galleries, omitted=len(several) - len(galleries))
 
     def clusters(self) -> Section:
         galleries = []
-        for number, cluster in enumerate(self.model.strange_clusters[:MOST_GALLERIES], 1):
+        for number, cluster in enumerate(self.model.unknown_clusters[:MOST_GALLERIES], 1):
             pictures = [Picture(self.address(path), str(path), "") for path in cluster[:MOST_IN_GALLERY]]
             galleries.append((f"Cluster {number} ({counted(len(cluster), 'image')})", pictures))
         return Section("Unlabelled images that match no class", galleries=galleries)

@@ -2,6 +2,7 @@
 
 from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,27 +11,26 @@ from handful.metrics.evaluation import Evaluation
 from handful.metrics.likeness import resembling
 from handful.metrics.tally import Share
 from handful.metrics.testing import TestRun
-from handful.report.inspection_page import outcome_sections
-from handful.report.measured import evaluation_summary, run_notes
+from handful.report.measured import run_notes
 from handful.report.page import BESIDE, MOST_CASES, Case, Picture, Section, write_page
 from handful.report.summary import provenance_lines
 from handful.report.words import share_text
 
 
-def write_evaluation_page(target: Path, title: str, evaluation: Evaluation) -> None:
-    run = evaluation.run
+def write_evaluation_page(target: Path, title: str, evaluation: Any) -> None:
+    """`evaluation` is the result of the task's `evaluate`."""
+    run, task = evaluation.run, evaluation.run.model.task
     unreadable = [(name, error) for name, error in zip(run.images.names, run.images.errors, strict=True) if error]
-    outcome = evaluation.inspection
-    findings = outcome_sections(evaluation, outcome) if outcome else [*_tables(evaluation), _mistakes(run)]
     sections = [
-        *findings,
+        *task.evaluation_sections(evaluation),
         Section("Files left out", table=[("File", "Why"), *unreadable]),
         Section("The model", provenance_lines(run.model)),
     ]
-    write_page(target, title, evaluation_summary(evaluation), run_notes(run), sections)
+    write_page(target, title, task.evaluation_summary(evaluation), run_notes(run), sections)
 
 
-def _tables(evaluation: Evaluation) -> list[Section]:
+def answer_sections(evaluation: Evaluation) -> list[Section]:
+    """Tables by class, and then the mistakes with their pictures."""
     run = evaluation.run
     known: list[tuple[object, ...]] = [("Class", "Images", "Closest class is right", "Wrongly called unknown")]
     for label, right in evaluation.tally.by_class.items():
@@ -45,15 +45,17 @@ def _tables(evaluation: Evaluation) -> list[Section]:
         Section("Confusions", table=[("Images of", "were taken for", "Times"), *evaluation.tally.confusions]),
         Section("Classes that the model lacks", table=[("Label", "Images", "Rightly called unknown"), *strange]),
         Section(
-            "Strangers that were accepted", table=[("Images of", "were called", "Times"), *evaluation.strangers_called]
+            "Images of other classes that were accepted",
+            table=[("Images of", "were called", "Times"), *evaluation.strangers_called],
         ),
+        _mistakes(run),
     ]
 
 
 def _mistakes(run: TestRun) -> Section:
     """The model holds no pictures, so each mistake stands beside tested images of the class that it was taken for."""
     model, images = run.model, run.images
-    address = cache(partial(thumbnail_address, reading=model.setup.reading))
+    address = cache(partial(thumbnail_address, reading=model.featurizer.reading))
 
     def picture(row: int, marked: bool = False) -> Picture:
         return Picture(address(images.paths[row]), images.names[row], run.labels[row], marked)

@@ -13,8 +13,8 @@ from handful.model.table import LabelledBy
 from handful.report.words import MOST_NAMED, counted, percent, some_of, with_interval
 
 ROUNDING = 1e-9
-NO_CLASS_WORDS = ("fits no class", "fit no class")
-DEFECTIVE_WORDS = ("looks defective or blank", "look defective or blank")
+LITTLE_TRUST = 0.1
+MOST_CLUSTERS = 5
 
 
 def reason(model: Model, index: int) -> str:
@@ -29,22 +29,13 @@ def reason(model: Model, index: int) -> str:
     beside = f"; {copied}" if conflict else f", like {counted(mates, 'other shot')} of the same thing" if mates else ""
     reasons = {
         Verdict.MISLABELLED: f"looks like {audit.suggested_label[index]}{beside}",
-        Verdict.OUTLIER: f"{_oddity(model, index)}{beside}",
+        Verdict.OUTLIER: f"{model.task.why_outlier(model, index)}{beside}",
         Verdict.DUPLICATE: copied if conflict else f"{copied}; they count once",
         Verdict.UNCHECKED: "too few classmates to tell",
         Verdict.UNREADABLE: model.examples.errors[index],
         Verdict.OK: "confirmed by you" if model.examples.confirmed[index] else "fits its class",
     }
     return str(reasons[audit.verdict[index]])
-
-
-def _oddity(model: Model, index: int) -> str:
-    if model.audit.spot is None:
-        return "looks like none of the classes"
-    if not model.examples.embeddings[index].any():
-        return "is blank"
-    x, y = model.audit.spot[index]
-    return f"looks defective, most at x {x:.2f}, y {y:.2f}"
 
 
 def decisions_summary(model: Model) -> list[str]:
@@ -60,7 +51,7 @@ def audit_summary(model: Model) -> str:
     copies = sum(is_identical(model, index) for index in duplicates)
     parts = [
         (counts[Verdict.MISLABELLED], "seems mislabelled", "seem mislabelled"),
-        (counts[Verdict.OUTLIER], *(NO_CLASS_WORDS if audit.spot is None else DEFECTIVE_WORDS)),
+        (counts[Verdict.OUTLIER], *model.task.outlier_words),
         (int(conflicts.sum()), "has a copy under another label", "have a copy under another label"),
         (copies, "is a copy", "are copies"),
         (len(duplicates) - copies, "is almost identical to another", "are almost identical to others"),
@@ -73,7 +64,7 @@ def audit_summary(model: Model) -> str:
 
 def groups_summary(model: Model) -> list[str]:
     """How many things the examples show, how that is known, and whether it is in doubt."""
-    found, rule, lines = model.provenance, model.setup.options.groups, []
+    found, rule, lines = model.provenance, model.options.groups, []
     if found.has_groups:
         ways = {
             "the groups that you gave" if rule == AUTO_GROUPS else f"--groups {rule}": any(model.examples.groups),
@@ -82,7 +73,7 @@ def groups_summary(model: Model) -> list[str]:
         }
         photos, how = int(model.examples.readable.sum()), " and ".join(way for way, used in ways.items() if used)
         lines.append(
-            f"{counted(photos, 'photo')} of {counted(found.things, 'thing')}, going by {how}. "
+            f"{counted(photos, 'photo')} of {counted(found.groups, 'thing')}, going by {how}. "
             "Shots of one thing are held out together."
         )
         things = things_by_class(model, model.examples.readable)
@@ -90,6 +81,26 @@ def groups_summary(model: Model) -> list[str]:
             lines.append(f"Untestable, since all its photos show one thing: {some_of(alone)}. Photograph another.")
     if found.group_doubt:
         lines.append(f"The groups are unsure: {found.group_doubt}. If you know them, say so with --groups.")
+    return lines
+
+
+def evidence_summary(model: Model) -> list[str]:
+    """What the class names and the unlabelled images did."""
+    lines, trust, pile = [], model.provenance.name_trust, model.provenance.unlabelled
+    if trust is not None:
+        fit = "do not fit the examples, and barely count" if trust < LITTLE_TRUST else "fit the examples, and count"
+        lines.append(f"The class names {fit} (trust {trust:.2f} of 1).")
+    if pile:
+        copies = f", without {counted(pile['copies'], 'copy', 'copies')} of examples" if pile["copies"] else ""
+        images = counted(pile["images"], "unlabelled image") + copies
+        lines.append(f"The pile of {images} has trust {pile['trust']:.2f} of 1: {pile['reason']}.")
+        if pile["trust"]:
+            lines[-1] += (
+                f" It changed the closest class of {percent(pile['changed'])} of its images, "
+                f"and at least {percent(pile['unknown_share'])} seem to be of no known class."
+            )
+    for cluster in model.unknown_clusters[:MOST_CLUSTERS]:
+        lines.append(f"These {len(cluster):,} unlabelled images look alike and match no class: {some_of(cluster)}.")
     return lines
 
 

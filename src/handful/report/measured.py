@@ -4,10 +4,7 @@ import numpy as np
 
 from handful.metrics.comparison import Comparison, Difference
 from handful.metrics.evaluation import Evaluation
-from handful.metrics.tally import Share
 from handful.metrics.testing import TestRun
-from handful.model.rule import Decision
-from handful.report.inspection import outcome_summary
 from handful.report.words import counted, percent, share_text, some_of
 
 MEASURE_WORDS = {"right_decisions": "share of good parts passed and defective ones stopped"}
@@ -20,17 +17,14 @@ def run_notes(run: TestRun) -> list[str]:
     if not readable.all():
         notes.append(f"{counted(int((~readable).sum()), 'unreadable file')} left out.")
     if run.strange.any():
-        strangers = some_of(np.unique(run.labels[run.strange]).tolist())
-        taken = "defects of unknown kinds" if run.model.setup.inspection else "unknown"
-        notes.append(f"These are no classes of the model, so they count as {taken}: {strangers}.")
+        others = some_of(np.unique(run.labels[run.strange]).tolist())
+        notes.append(f"These are no classes of the model, so they count as {run.model.task.other_labels}: {others}.")
     if (things := len(np.unique(run.groups[readable]))) < readable.sum():
         notes.append(f"The {readable.sum():,} images show {counted(things, 'thing')}; the intervals allow for that.")
     return notes + run.flattery()
 
 
-def evaluation_summary(evaluation: Evaluation) -> list[str]:
-    if evaluation.inspection:
-        return outcome_summary(evaluation.inspection) + _kinds_named(evaluation.run)
+def answers_summary(evaluation: Evaluation) -> list[str]:
     wording = {
         "accuracy": "The closest class is right for {} of {:,} images of known classes.",
         "known_rejected": "{} of those {:,} are called unknown.",
@@ -42,14 +36,6 @@ def evaluation_summary(evaluation: Evaluation) -> list[str]:
         wording = {"known_rejected": known, "unknown_rejected": wording["unknown_rejected"]}
     shares = {name: getattr(evaluation, name) for name in wording}
     return [wording[name].format(share_text(share), share.total) for name, share in shares.items() if share.total]
-
-
-def _kinds_named(run: TestRun) -> list[str]:
-    stopped = run.defective & run.known & (run.decisions != Decision.PASS)
-    named = Share.of(run.right[stopped], run.groups[stopped])
-    return [
-        f"The kind is right for {share_text(named)} of the {named.total:,} known defects that were stopped."
-    ] * bool(named.total)
 
 
 def comparison_summary(comparison: Comparison) -> list[str]:

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import jinja2
-
 from handful.files import write_whole
 
 MOST_CASES = 200
@@ -55,6 +53,8 @@ class Section:
 
 
 def write_page(target: Path, title: str, summary: list[str], notes: list[str], sections: list[Section]) -> None:
+    import jinja2  # It is slow to import, and most commands write no page.
+
     templates = jinja2.Environment(loader=jinja2.PackageLoader("handful.report", "."), autoescape=True)
     filled = [one for one in sections if one.lines or one.table[1:] or one.drawing or one.cases or one.galleries]
     text = templates.get_template("page.html").render(title=title, summary=summary, notes=notes, sections=filled)

@@ -87,7 +87,10 @@ def _check_proposals(action: Action, refitter: Refitter) -> None:
     accepted = {id: seen.proposal for id, seen in action.seen.items() if seen.proposal is not None}
     if not accepted:
         return
-    outdated, tiles = refitter.outdated(), tiles_of(refitter.ledger.snapshot, refitter.audited, refitter.sorted)
+    outdated, tiles = (
+        refitter.outdated(),
+        tiles_of(refitter.ledger.snapshot, refitter.audited, refitter.sorted, refitter.ledger.library.pipeline.task),
+    )
     for id, label in accepted.items():
         tile = tiles[id]
         if (action.glance or len(accepted) > 1) and ("findings" if tile["label"] else "answers") in outdated:

@@ -1,15 +1,13 @@
 """The evidence about one image: why it has its state, and the trusted examples that it most resembles."""
 
-from pathlib import Path
-
 import numpy as np
 
 from handful.errors import UnreadableImageError
 from handful.metrics.likeness import resembling
 from handful.model.audit import TRUSTED
 from handful.model.decisions import NO_LABEL
-from handful.model.embedding import Embedded, embed_images
 from handful.model.model import Model
+from handful.model.rule import Prediction
 from handful.model.table import LabelledBy
 from handful.report import findings
 from handful.review.library import Snapshot
@@ -43,7 +41,7 @@ def details_of(snapshot: Snapshot, row: int, refitter: Refitter) -> View:
     if audit_row >= 0:
         trusted &= model.audit.group != model.audit.group[audit_row]
     if label == NO_LABEL:
-        choices = _choices(model, vector, _chances(model, vector, table.paths[row]), trusted)
+        choices = _choices(model, vector, predicted(model, snapshot, row).outputs["probabilities"], trusted)
         strips = [choice for choice in choices if choice[0]["label"] in snapshot.classes]
     else:
         strips = _rivals(model, vector, trusted, label, judged_row)
@@ -74,17 +72,12 @@ def _reason(snapshot: Snapshot, row: int, model: Model | None, audit_row: int) -
     return "it is being checked"
 
 
-def _chances(model: Model, vector: np.ndarray, path: Path) -> np.ndarray:
-    """Of each class. Inspection needs all of the image's patches, which only the cache holds."""
-    scores = model.scores([embedded_again(model, path)]) if model.setup.inspection else model.scorer(vector[None])
-    return np.asarray(scores[0][0])
-
-
-def embedded_again(model: Model, path: Path) -> Embedded:
-    (embedded,) = embed_images(model.setup, [path])
-    if embedded.error:
-        raise UnreadableImageError(embedded.error)
-    return embedded
+def predicted(model: Model, snapshot: Snapshot, row: int) -> Prediction:
+    """The model's answer for a row of the page, with all of its outputs."""
+    (prediction,) = model.classify_rows(snapshot.table[[row]])
+    if prediction.error:
+        raise UnreadableImageError(prediction.error)
+    return prediction
 
 
 def _choices(

@@ -5,11 +5,8 @@ import os
 import threading
 from functools import lru_cache
 
-from handful.metrics.inspection import promise_of
-from handful.model.inspection.model import InspectedPart, InspectionModel
 from handful.model.model import Model
 from handful.report import findings
-from handful.report.inspection import promise_summary, scrap_summary
 from handful.report.words import percent
 from handful.review.inbox import Inbox
 from handful.review.ledger import Step
@@ -49,7 +46,7 @@ class Feed:
                 with refitter.holding_still():
                     newest, basis = refitter.version, (refitter.ledger.snapshot, refitter.audited, refitter.sorted)
                     self._summary = self._summarise() | {"review": self.review, "version": newest}
-                self._tiles[newest] = tiles_of(*basis)
+                self._tiles[newest] = tiles_of(*basis, refitter.ledger.library.pipeline.task)
                 self._tiles = dict(list(self._tiles.items())[-REMEMBERED_VERSIONS:])
             summary, tiles, known = self._summary, self._tiles[newest], self._tiles.get(version)
         if known is None:
@@ -72,7 +69,7 @@ class Feed:
             "question": refitter.output and refitter.output.question,
             "fitted": model is not None,
             "audit": _audit(refitter.audited),
-            "accuracy": _promise(model) if isinstance(model, InspectionModel) else _accuracy(refitter.estimated),
+            "accuracy": _headline(refitter.estimated, snapshot.rate),
             "rate": {"value": snapshot.rate} | _threshold(model, refitter.sorted, pending),
             "history": {
                 "done": list(map(_step, history.done)),
@@ -94,24 +91,15 @@ def _step(step: Step) -> View:
 def _threshold(model: Model | None, answered: Sorted, pending: list[str]) -> View:
     if model is None:
         return {"summary": "The share of good images that may be called unknown."}
-    if isinstance(model, InspectionModel):
-        scores = [answer.defect_score for answer in answered.answers.values() if isinstance(answer, InspectedPart)]
-        return {
-            "summary": scrap_summary(promise_of(model)),
-            "threshold": model.limits.fail_above,
-            "limits": {"pass": model.limits.pass_up_to, "fail": model.limits.fail_above},
-            "examples": _some(model.held_out.scores.tolist()),
-            "new": _some([score for score in scores if score is not None]),
-        }
+    scale = model.task.score_scale(model)
     is_starting = "threshold" in pending and not len(model.held_out.scores)
+    scores = [getattr(answer, model.task.score_column) for answer in answered.answers.values()]
     return {
-        "summary": "Calibrating." if is_starting else findings.threshold_summary(model),
-        "threshold": model.threshold.value,
-        "examples": _some(model.held_out.scores.tolist()),
-        "new": _some(
-            [answer.unknown_score for answer in answered.answers.values() if answer.unknown_score is not None]
-        ),
-    }
+        "summary": "Calibrating." if is_starting else scale.summary,
+        "threshold": scale.limit,
+        "examples": _some(scale.examples.tolist()),
+        "new": _some([score for score in scores if score is not None]),
+    } | ({"limits": scale.named_limits} if scale.named_limits else {})
 
 
 def _some(scores: list[float]) -> list[float]:
@@ -125,18 +113,10 @@ def _audit(audited: Fitted) -> list[str]:
     return [findings.audit_summary(audited.model), *findings.groups_summary(audited.model)]
 
 
-def _promise(model: InspectionModel) -> View:
-    promise = promise_of(model)
-    lines = promise_summary(promise, model.inspection.tiling)
-    return {"title": "Escapes", "figure": promise.escapes and percent(promise.escapes.value), "lines": lines}
-
-
 @lru_cache(maxsize=1)
-def _accuracy(fitted: Fitted | None) -> View | None:
-    if not (fitted and fitted.model and fitted.estimate):
+def _headline(fitted: Fitted | None, rate: float) -> View | None:
+    if not (fitted and fitted.model):
         return None
-    estimate = fitted.estimate
-    title = "Accuracy" if estimate.is_accuracy or estimate.accuracy is None else "Agreement with the labels"
-    lines = findings.estimate_summary(fitted.model, estimate)
-    figure = None if estimate.accuracy is None else percent(estimate.accuracy)
-    return {"title": title, "figure": figure, "agreement": estimate.agreement, "lines": lines}
+    headline = fitted.model.task.headline(fitted.model.with_rate(rate), fitted.estimate)
+    figure = None if headline.value is None else percent(headline.value)
+    return {"title": headline.title, "figure": figure, "lines": headline.lines}

@@ -11,10 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from handful.errors import InputError
+from handful.features.samples import Features, Sample
 from handful.model.decisions import NO_LABEL
-from handful.model.embedding import Caches, Embedded, embed_image, embed_images
 from handful.model.options import NO_GROUPS
-from handful.model.reading import table_of
 from handful.model.table import ExampleTable, objects
 from handful.review.library import Snapshot
 from handful.review.refitting import Refitter
@@ -49,28 +48,29 @@ class Inbox:
         self.reading: tuple[int, int] | None = None
         self.left_out: list[tuple[str, str]] = []
         self._refitter = refitter
-        self._setup = refitter.ledger.library.setup
-        self._signed = self._setup.options.groups != NO_GROUPS
-        self._caches = Caches(self._setup)
+        self._pipeline = refitter.ledger.library.pipeline
+        self._signed = self._pipeline.options.groups != NO_GROUPS
+        self._caches = self._pipeline.featurizer.open_caches()
         self._scratch = tempfile.TemporaryDirectory(prefix="handful-review-", ignore_cleanup_errors=True)
         self._closing = False
         self._reader: threading.Thread | None = None
 
-    def embed(self, name: str, content: bytes) -> Embedded:
+    def embed(self, name: str, content: bytes) -> Features:
         """The slow part of taking a dropped file, which any thread may do."""
-        return embed_image(self._setup, content, self._caches, self._signed)
+        return self._pipeline.featurizer.features_of(content, self._caches, self._signed)
 
-    def take(self, names: Sequence[str], images: Sequence[Embedded]) -> list[str | None]:
+    def take(self, names: Sequence[str], images: Sequence[Features]) -> list[str | None]:
         """For each image, why it was not taken, or None."""
         causes: list[str | None] = []
-        taken: dict[str, tuple[str, Embedded]] = {}
+        taken: dict[str, tuple[str, Features]] = {}
         with self._refitter.changing() as ledger:
             for name, image in zip(names, images, strict=True):
-                twin = taken.get(image.content_hash)
+                twin = taken.get(image.key)
                 causes.append(f"identical to {twin[0]}" if twin else self._refusal(name, image, ledger.snapshot))
                 if not causes[-1]:
-                    taken[image.content_hash] = name, self._on_disk(image)
-            rows = table_of([image for _, image in taken.values()], np.full(len(taken), NO_LABEL), self._setup)
+                    taken[image.key] = name, self._on_disk(image)
+            width = sum(self._pipeline.featurizer.spaces)
+            rows = ExampleTable.of((image for _, image in taken.values()), np.full(len(taken), NO_LABEL), width)
             self._list(replace(rows, names=objects(name for name, _ in taken.values())))
         return causes
 
@@ -107,7 +107,7 @@ class Inbox:
         self._scratch.cleanup()
 
     def _read(self, folder: Path, files: Sequence[Path]) -> None:
-        embedded, done = embed_images(self._setup, files, self._signed), 0
+        embedded, done = self._pipeline.featurizer.features_of_all(files, self._signed), 0
         try:
             while not self._closing and (batch := list(islice(embedded, FOLDER_BATCH))):
                 names = [Path(os.path.relpath(file, folder)).as_posix() for file in files[done : done + len(batch)]]
@@ -126,25 +126,25 @@ class Inbox:
         new, contents = ledger.library.new, set(images.hashes)
         ledger.list_new(new[np.array([content not in contents for content in new.hashes], bool)] + images)
 
-    def _refusal(self, name: str, image: Embedded, snapshot: Snapshot) -> str | None:
+    def _refusal(self, name: str, image: Features, snapshot: Snapshot) -> str | None:
         if image.vector is None:
             return image.error
-        for row in snapshot.images.rows_with.get(image.content_hash, ()):
+        for row in snapshot.images.rows_with.get(image.key, ()):
             title, label = snapshot.title(row), snapshot.table.labels[row]
-            if title == name and row >= snapshot.images.copies.start and not isinstance(image.image, bytes):
+            if title == name and row >= snapshot.images.copies.start and not isinstance(image.sample.image, bytes):
                 continue  # this very file of the folder was added in an earlier run, and an undo will need it
             if label == NO_LABEL:
                 return f"identical to {title}, which is on the page already"
             role = "excluded from" if snapshot.table.excluded[row] else "an example of"
             return f"identical to {title}, which is {role} {label} already"
-        if isinstance(image.image, bytes) and self.dropped >= MOST_DROPPED:
+        if isinstance(image.sample.image, bytes) and self.dropped >= MOST_DROPPED:
             return f"the page holds {MOST_DROPPED:,} dropped images at most: give a folder of more with --new"
         return None
 
-    def _on_disk(self, image: Embedded) -> Embedded:
-        if not isinstance(image.image, bytes):
+    def _on_disk(self, image: Features) -> Features:
+        if not isinstance(image.sample.image, bytes):
             return image
-        return replace(image, image=self._in_scratch(image.content_hash, image.image))
+        return replace(image, sample=Sample(self._in_scratch(image.key, image.sample.image)))
 
     def _in_scratch(self, content_hash: str, content: bytes) -> Path:
         path = Path(self._scratch.name, content_hash)

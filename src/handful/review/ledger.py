@@ -106,7 +106,7 @@ class Ledger:
         self.library = Library(source, self.file)
         self.began_with_labels = bool((self.library.own.labels != NO_LABEL).any())
         decisions = source.decisions.of_source(source.decisions.source, self.library.own)
-        self.snapshot = Snapshot(self.library.images(decisions), decisions, source.setup.options)
+        self.snapshot = Snapshot(self.library.images(decisions), decisions, source.pipeline.options)
         self.history = History()
         self._slider_moves = 0  # in this run, less those undone; a rate on the command line holds while it is 0
         self._request: str | None = None
@@ -182,7 +182,7 @@ class Ledger:
         self._commit(decisions, History((*self.history.done, step)[-MOST_STEPS:]), not step.images)
 
     def _with(self, decisions: Decisions, slider_move: int = 0) -> Snapshot:
-        options = self.library.setup.options
+        options = self.library.pipeline.options
         if self._slider_moves + slider_move:
             options = replace(options, false_reject_rate=None)
         snapshot = Snapshot(self.library.images(decisions), decisions, options, self.snapshot.revision)

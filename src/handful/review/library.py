@@ -63,7 +63,7 @@ class Library:
 
     def __init__(self, source: ReadSource, decisions_file: Path) -> None:
         added = np.isin(source.table.names, list(source.decisions.added()))
-        self.setup = source.setup
+        self.pipeline, self.unlabelled = source.pipeline, source.unlabelled
         self.own = source.table[~added]
         self.new = self.own[[]]
         self._own_ids = _ids_of(self.own)
@@ -90,7 +90,7 @@ class Library:
         paths = objects(self._folder / file for file in files)
         stored = replace(images, names=objects(map(portable_name, paths)), paths=paths)
         others = self._copies[~np.isin(self._copies.names, files)]
-        self._copies = others + named(stored, files, self.setup.options.groups)
+        self._copies = others + named(stored, files, self.pipeline.options.groups)
         return files
 
     def discard_copies(self, files: Iterable[str]) -> None:
@@ -103,7 +103,7 @@ class Library:
     def _gather(self, added: dict[str, str]) -> Images:
         if unread := sorted(set(added) - set(self._copies.names)):  # after a redo, or another review's decision
             listed = ListedExamples([self._folder / file for file in unread], np.array(unread))
-            self._copies += named(embed_examples(listed, self.setup), unread, self.setup.options.groups)
+            self._copies += named(embed_examples(listed, self.pipeline), unread, self.pipeline.options.groups)
         row_of = {file: row for row, file in enumerate(self._copies.names)}
         copies = replace(self._copies[[row_of[file] for file in added]], labels=np.array([*added.values()], str))
         taken = set(copies.hashes)
@@ -220,7 +220,7 @@ def with_loose_images(read: ReadSource, progress: Progress = silent) -> ReadSour
     )
     names = [name for place, name in enumerate(paths) if place in sample or name in labelled]
     listed = ListedExamples([paths[name] for name in names], np.full(len(names), NO_LABEL))
-    loose = named(embed_examples(listed, read.setup, progress), names, read.setup.options.groups)
+    loose = named(embed_examples(listed, read.pipeline, progress), names, read.pipeline.options.groups)
     added = np.isin(read.table.names, list(read.decisions.added()))
     table = read.table[(read.table.labels != NO_LABEL) & ~added] + loose + read.table[added]
     notes = [f"The page holds a seeded sample of {len(names):,} of the {len(paths):,} unlabelled images."]

@@ -9,7 +9,7 @@ from handful.files import locked
 from handful.model.decisions import Decisions, labelled
 from handful.model.model import Model
 from handful.model.model_file import load_model, save_model
-from handful.model.options import DEFAULT_RATE
+from handful.model.options import DEFAULT_RATE, stored_options
 from handful.report.words import counted
 from handful.review.library import Snapshot
 from handful.sources.source import listing
@@ -82,6 +82,6 @@ class ModelOutput:
 
 
 def _settings(model: Model) -> tuple[object, ...]:
-    head, encoder, options = model.setup.head, model.setup.encoder, model.setup.options
-    inspection = options.good, options.escape_rate, options.scale
-    return head.name, bool(head.name_vectors), bool(head.pile), options.groups, encoder and encoder.spec, inspection
+    head, encoder = model.pipeline.head, model.featurizer.encoder
+    options = stored_options(model.options) | {"names": bool(head.name_vectors)}
+    return head.name, bool(head.unlabelled), encoder and encoder.spec, options

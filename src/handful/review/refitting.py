@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from handful.errors import HandfulError
-from handful.metrics.estimate import Estimate, estimate_accuracy
 from handful.model.decisions import labelled
 from handful.model.fitting import audit_table
 from handful.model.model import Model
@@ -78,7 +78,7 @@ class Fitted:
     model: Model | None
     ids: list[str]
     calibrate: Callable[[], Model | None]
-    estimate: Estimate | None = None
+    estimate: Any = None
     is_calibrated: bool = False
 
     @cached_property
@@ -110,7 +110,7 @@ class Refitter:
         self.estimated: Fitted | None = None
         self.sorted = sorting.Sorted()
         self.suggestions: dict[str, str] = {}
-        self._setup = ledger.library.setup
+        self._pipeline = ledger.library.pipeline
         self._changed = threading.Condition()
         self._saved: object = None  # the decisions that were last written to the model file
         self._sorted: object = None  # what the unlabelled images were last sorted from
@@ -206,8 +206,8 @@ class Refitter:
     def _audit_of(self, snapshot: Snapshot) -> Fitted:
         if not snapshot.has_examples:
             return Fitted(snapshot.revision, None, [], lambda: None)
-        model, calibrate = audit_table(labelled(snapshot.table), self._setup)
-        if self.calibrated and self.calibrated.model:
+        model, calibrate = audit_table(labelled(snapshot.table), self._pipeline, self.ledger.library.unlabelled)
+        if self.calibrated and self.calibrated.model and not len(model.held_out.scores):
             model = model.calibrated_by(self.calibrated.model.held_out)
         ids = [snapshot.images.ids[row] for row in np.flatnonzero(snapshot.is_example)]
         return Fitted(snapshot.revision, model, ids, calibrate)
@@ -241,8 +241,7 @@ class Refitter:
         if "accuracy" in self.pending():
             with suppress(_SupersededError):
                 still_wanted()
-                model = fitted.model  # an inspection model has its figures from the fit
-                estimate = estimate_accuracy(model, still_wanted) if model and not model.setup.inspection else None
+                estimate = fitted.model and fitted.model.task.estimate(fitted.model, still_wanted)
                 self._deliver(estimated=replace(fitted, estimate=estimate))
 
     def _to_sort(self) -> object:
@@ -256,7 +255,7 @@ class Refitter:
         model, basis = fitted.model, sorting.Basis(fitted.revision, fitted.is_calibrated, snapshot.rate)
         if model and len(model.classes) < 2 and not self.ledger.began_with_labels:
             model = None  # a single named class says nothing yet about the other images
-        self._deliver(suggestions=sorting.suggestions(snapshot, model, self._setup.head.spaces))
+        self._deliver(suggestions=sorting.suggestions(snapshot, model, self._pipeline.featurizer.spaces))
         self._deliver(sorted=sorting.sort_waiting(snapshot, model, basis, self.sorted), _sorted=inputs)
 
     def _save(self) -> None:

@@ -12,9 +12,8 @@ from handful.metrics.likeness import group_alike, look_alikes
 from handful.metrics.suggestions import suggest
 from handful.model.decisions import NO_LABEL
 from handful.model.groups import signature_matrix
-from handful.model.model import Model, Prediction
-from handful.model.rule import Status
-from handful.model.table import ExampleTable
+from handful.model.model import Model
+from handful.model.rule import Prediction, Status
 from handful.review.ledger import History
 from handful.review.library import Snapshot
 
@@ -50,16 +49,13 @@ def sort_waiting(snapshot: Snapshot, model: Model | None, basis: Basis, earlier:
     ids, known = np.array(snapshot.images.ids)[rows], earlier.answers if earlier.basis == basis else {}
     missing = np.array([id not in known for id in ids.tolist()])
     if missing.any():
-        known = known | dict(zip(ids[missing].tolist(), _answers(model, snapshot.table[rows[missing]]), strict=True))
+        known = known | dict(
+            zip(ids[missing].tolist(), model.classify_rows(snapshot.table[rows[missing]]), strict=True)
+        )
     answers = {id: known[id] for id in ids.tolist()}
     unknown = np.array([answer.status is Status.UNKNOWN for answer in answers.values()])
     clusters = group_alike(model, snapshot.table.embeddings[rows[unknown]])
     return Sorted(basis, answers, dict(zip(ids[unknown].tolist(), clusters.tolist(), strict=True)))
-
-
-def _answers(model: Model, images: ExampleTable) -> list[Prediction]:
-    # Inspection needs all of an image's patches, which only the cache holds.
-    return list(model.classify(images.paths)) if model.setup.inspection else model.classify_vectors(images.embeddings)
 
 
 def suggestions(snapshot: Snapshot, model: Model | None, spaces: tuple[int, ...]) -> dict[str, str]:
@@ -82,7 +78,7 @@ def suggestions(snapshot: Snapshot, model: Model | None, spaces: tuple[int, ...]
         mates = find_mates(one.embeddings, signature_matrix(one), other.embeddings, signature_matrix(other))
         return bool(mates[0] >= 0)
 
-    classifier = None if model is None or model.setup.inspection else model
+    classifier = model if model and model.scorer.takes_vectors else None
     chosen = suggest(vectors, SUGGESTIONS, spaces, classifier, seen=seen, are_mates=are_mates)
     return {snapshot.images.ids[rows[one.index]]: str(one.reason) for one in chosen}
 

@@ -7,13 +7,11 @@ import numpy as np
 
 from handful.metrics.suspects import needing_attention
 from handful.model.decisions import NO_LABEL
-from handful.model.inspection.model import InspectedPart
-from handful.model.model import Prediction
-from handful.model.rule import Decision, Status
 from handful.model.table import LabelledBy
 from handful.review.library import Snapshot
 from handful.review.refitting import Fitted
 from handful.review.sorting import Sorted
+from handful.tasks.task import Task
 
 View = dict[str, Any]
 DIGITS = 3  # of a score; more would make every tile differ after every fit
@@ -33,9 +31,9 @@ class _Finding(NamedTuple):
     verdict: View
 
 
-def tiles_of(snapshot: Snapshot, audited: Fitted, answered: Sorted) -> dict[str, View]:
+def tiles_of(snapshot: Snapshot, audited: Fitted, answered: Sorted, task: Task) -> dict[str, View]:
     """By id. The model may lag behind the decisions, so an opinion that they have overtaken is left out."""
-    table, findings, answers = snapshot.table, _findings(audited), _answers(answered)
+    table, findings, answers = snapshot.table, _findings(audited), _answers(answered, task)
     columns = (table.names, table.labels, table.confirmed, table.excluded, table.errors)
     tiles = {}
     rows = zip(snapshot.images.ids, *(column.tolist() for column in columns), strict=True)
@@ -117,24 +115,14 @@ def _findings(audited: Fitted) -> dict[str, _Finding]:
 
 
 @lru_cache(maxsize=1)
-def _answers(answered: Sorted) -> dict[str, View]:
+def _answers(answered: Sorted, task: Task) -> dict[str, View]:
     views = {}
     for id, answer in answered.answers.items():
-        if answer.status is Status.ERROR:  # the file has gone or changed since it was read
+        if answer.error:  # the file has gone or changed since it was read
             continue
         confidence = round(answer.confidence or 0.0, DIGITS)
         shown = {"status": answer.status, "label": answer.label, "closest": answer.closest, "confidence": confidence}
         if id in answered.clusters:
             shown["cluster"] = answered.clusters[id]
-        if isinstance(answer, InspectedPart):
-            shown |= {"decision": answer.decision, "score": round(answer.defect_score or 0.0, DIGITS)}
-        views[id] = {"answer": shown, "doubt": round(_doubt(answer), DIGITS)}
+        views[id] = {"answer": shown | task.shown(answer), "doubt": round(task.doubt(answer), DIGITS)}
     return views
-
-
-def _doubt(answer: Prediction) -> float:
-    """An unknown image is more doubtful than any known one. Parts for review come before those that fail."""
-    if isinstance(answer, InspectedPart):
-        score = answer.defect_score or 0.0
-        return (answer.decision is Decision.REVIEW) + score / (1 + score)
-    return (answer.status is not Status.KNOWN) + 1 - (answer.confidence or 0.0)

@@ -8,9 +8,8 @@ from pydantic import BaseModel, Field, create_model
 
 from handful.images.thumbnails import as_jpeg, data_address, small_picture
 from handful.metrics.description import describe
-from handful.model.embedding import Embedded, embed_image
-from handful.model.inspection.model import InspectedPart, InspectionModel
-from handful.model.model import Model, Prediction
+from handful.model.model import Model
+from handful.model.rule import Prediction
 from handful.report.listing import rounded
 from handful.web.application import Json, new_app, serve_page
 from handful.web.guards import DEFAULT_QUEUE, MAX_REQUEST_BYTES, PAGES, Queue
@@ -33,42 +32,40 @@ class Refusal(BaseModel):
     detail: str = Field(description="The cause and the cure.")
 
 
-def _record(model: Model, name: str, embedded: Embedded) -> dict[str, Any]:
-    return rounded(model.row(embedded) | {"path": name}, model.columns)
+def _record(model: Model, name: str, prediction: Prediction) -> dict[str, Any]:
+    return rounded(model.row(prediction) | {"path": name}, model.columns)
 
 
-def _pictures(model: Model, embedded: Embedded) -> dict[str, str]:
-    """The image as the model saw it and, for an inspection, under its heat map."""
-    if embedded.vector is None:
+def _pictures(model: Model, content: bytes, prediction: Prediction) -> dict[str, str]:
+    """The image as the model saw it and, where the task draws, under its heat map."""
+    if prediction.error:
         return {"picture": ""}
-    pictures = {"picture": small_picture(embedded.image, PICTURE_SIDE, model.setup.reading)}
-    if isinstance(model, InspectionModel):
-        pictures["heatmap"] = model.heatmap(embedded, pictures["picture"])
+    pictures = {"picture": small_picture(content, PICTURE_SIDE, model.featurizer.reading)}
+    if model.task.drawn:
+        pictures["heatmap"] = model.task.draw(model, prediction.outputs, pictures["picture"])
     return {name: data_address(as_jpeg(picture)) for name, picture in pictures.items()}
 
 
 def _answer_type(model: Model) -> Any:
     """What `POST /predict` answers, for the OpenAPI description."""
-    if not isinstance(model, InspectionModel):
-        return list[Prediction]
-    types = get_type_hints(InspectedPart)
+    types = get_type_hints(model.task.prediction)
     columns: dict[str, Any] = {name: (types[name], ...) for name in model.columns}
-    return list[create_model("InspectedPart", **columns)]  # type: ignore[misc]
+    return list[create_model(model.task.prediction.__name__, **columns)]  # type: ignore[misc]
 
 
 def create_api(model: Model, access: Access, queue: int = DEFAULT_QUEUE) -> FastAPI:
-    encoder = model.setup.inspection.encoder if model.setup.inspection else model.setup.image_encoder
+    encoder = model.featurizer.network
     description, workers = describe(model), UploadWorkers()
     encoder.start()
     app = new_app(access, Queue(queue), summary="Classifies images, and says when one is of no known class.")
     token = [Depends(HTTPBearer(auto_error=False))] if access.token else []  # for OpenAPI; the guard checks it
 
     def record(name: str, content: bytes) -> dict[str, Any]:
-        return _record(model, name, embed_image(model.setup, content))
+        return _record(model, name, model.predict(model.featurizer.features_of(content)))
 
     def record_with_picture(name: str, content: bytes) -> dict[str, Any]:
-        embedded = embed_image(model.setup, content)
-        return _record(model, name, embedded) | _pictures(model, embedded)
+        prediction = model.predict(model.featurizer.features_of(content))
+        return _record(model, name, prediction) | _pictures(model, content, prediction)
 
     @app.post(
         "/predict",

@@ -14,9 +14,8 @@ from starlette.background import BackgroundTask
 
 from handful.errors import InputError
 from handful.images.thumbnails import as_jpeg, small_picture, thumbnail
-from handful.model.inspection.model import InspectionModel
 from handful.review.actions import GONE, Action
-from handful.review.details import details_of, embedded_again
+from handful.review.details import details_of, predicted
 from handful.review.exporting import write_corrected_archive, write_corrected_table
 from handful.review.library import Snapshot
 from handful.review.refitting import Refitter
@@ -55,7 +54,7 @@ def _state(session: Session, about: About) -> APIRouter:
     @router.get("/about")
     def describe() -> Json:
         files = {"decisions": str(ledger.file), "output": refitter.output and str(refitter.output.path)}
-        kind = {"loose": not ledger.began_with_labels, "inspects": ledger.library.setup.inspection is not None}
+        kind = {"loose": not ledger.began_with_labels, "inspects": "fail" in ledger.library.pipeline.task.outcomes}
         source = {"review": feed.review, "name": about.name, "notes": about.notes, "opens": session.first_screen}
         return Json(source | files | kind)
 
@@ -104,7 +103,7 @@ def _new_images(session: Session) -> APIRouter:
 
 def _images(refitter: Refitter) -> APIRouter:
     """No route takes a path: files are reached only through the ids of the images."""
-    router, setup = APIRouter(), refitter.ledger.library.setup
+    router, pipeline = APIRouter(), refitter.ledger.library.pipeline
 
     def find(id: str) -> tuple[Snapshot, int]:
         snapshot = refitter.ledger.snapshot
@@ -114,7 +113,7 @@ def _images(refitter: Refitter) -> APIRouter:
 
     @lru_cache(maxsize=4_000)
     def small(id: str, path: Path) -> bytes:
-        return thumbnail(path, SMALL_SIDE, setup.reading)
+        return thumbnail(path, SMALL_SIDE, pipeline.featurizer.reading)
 
     @router.get("/images/{id}")
     def details(id: str) -> Json:
@@ -122,23 +121,25 @@ def _images(refitter: Refitter) -> APIRouter:
 
     @router.get("/images/{id}/look-alikes")
     def look_alikes(id: str) -> Json:
-        return Json(look_alikes_of(*find(id), setup.head.spaces))
+        return Json(look_alikes_of(*find(id), pipeline.featurizer.spaces))
 
     @router.get("/pictures/{id}")
     def picture(id: str, size: Literal["small", "large"] = "small") -> Response:
         snapshot, row = find(id)
         path = snapshot.table.paths[row]
-        content = small(id, path) if size == "small" else thumbnail(path, LARGE_SIDE, setup.reading)
+        content = small(id, path) if size == "small" else thumbnail(path, LARGE_SIDE, pipeline.featurizer.reading)
         return Response(content, headers=LASTING, media_type="image/jpeg")
 
     @router.get("/heatmaps/{id}")
     def heatmap(id: str) -> Response:
         snapshot, row = find(id)
         model = refitter.newest().model
-        if not isinstance(model, InspectionModel):
+        if not (model and model.task.drawn):
             raise HTTPException(404, "Only a model that inspects parts has heat maps.")
         path = snapshot.table.paths[row]
-        drawn = model.heatmap(embedded_again(model, path), small_picture(path, LARGE_SIDE, setup.reading))
+        drawn = model.task.draw(
+            model, predicted(model, snapshot, row).outputs, small_picture(path, LARGE_SIDE, pipeline.featurizer.reading)
+        )
         return Response(as_jpeg(drawn), media_type="image/jpeg")
 
     return router

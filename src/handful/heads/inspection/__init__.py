@@ -1,0 +1,1 @@
+"""Inspection's head: a frame's patches against those of good parts."""

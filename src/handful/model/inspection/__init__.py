@@ -1,1 +1,0 @@
-"""Inspection: a picture's patches against those of good parts, with limits that are measured on held-out parts."""

@@ -1,0 +1,45 @@
+"""Classification: each image gets one of the classes, or is called unknown."""
+
+from typing import Any
+
+import numpy as np
+
+from handful.encoders import BEST, BEST_COST, DEFAULT_ENCODER
+from handful.metrics.counts import count_classes
+from handful.metrics.estimate import Estimate, estimate_accuracy
+from handful.model.model import Model
+from handful.progress import Progress, silent
+from handful.report.findings import estimate_summary, evidence_summary, threshold_summary
+from handful.tasks.task import Headline, Task
+
+LOW_ACCURACY = 0.85  # below this, a stronger encoder is worth its cost
+
+
+class Classification(Task):
+    name = "classification"
+
+    def estimate(self, model: Model, progress: Progress = silent) -> Estimate:
+        return estimate_accuracy(model, progress)
+
+    def count(
+        self, model: Model, probabilities: np.ndarray, unknown: np.ndarray, progress: Progress = silent
+    ) -> list[dict[str, Any]]:
+        return count_classes(model, probabilities, unknown, progress)
+
+    def summary(self, model: Model, estimate: Estimate | None) -> list[str]:
+        if estimate is None:
+            return [*evidence_summary(model), threshold_summary(model)]
+        lines = [*evidence_summary(model), *estimate_summary(model, estimate), threshold_summary(model)]
+        encoder = model.featurizer.encoder
+        is_low = estimate.is_accuracy and (estimate.accuracy or 0.0) < LOW_ACCURACY
+        if is_low and encoder and encoder.spec.name == DEFAULT_ENCODER:
+            lines.append(f"--encoder {BEST} is usually more accurate. It costs {BEST_COST}.")
+        return lines
+
+    def headline(self, model: Model, estimate: Estimate) -> Headline:
+        title = "Accuracy" if estimate.is_accuracy or estimate.accuracy is None else "Agreement with the labels"
+        return Headline(title, estimate.accuracy, estimate_summary(model, estimate))
+
+    def option_texts(self, model: Model) -> list[str]:
+        uses = {"class names": model.pipeline.uses_names, "unlabelled images": model.provenance.unlabelled}
+        return [evidence for evidence, is_used in uses.items() if is_used]

@@ -1,0 +1,179 @@
+"""Inspection's choice of parts."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, ClassVar, cast
+
+import numpy as np
+from PIL import Image
+
+from handful.errors import InputError
+from handful.features.patches import PatchFeaturizer
+from handful.features.tiling import Tiling
+from handful.groups import Grouping
+from handful.heads.inspection.head import InspectionHead
+from handful.images import ImageInput
+from handful.metrics.comparison import Judged
+from handful.metrics.testing import TestRun
+from handful.model.model import Model
+from handful.model.options import FitOptions, label_texts
+from handful.model.pipeline import Pipeline
+from handful.model.rule import Outputs, Prediction
+from handful.model.table import ExampleTable
+from handful.progress import Progress, silent
+from handful.report.page import Gallery, Section
+from handful.tasks.inspection import metrics, pictures, words
+from handful.tasks.inspection.rule import (
+    Decision,
+    InspectedPart,
+    InspectionRule,
+    asked_escape_rate,
+    is_good,
+    rule_of,
+    side_of,
+)
+from handful.tasks.task import Headline, ScoreScale, Task
+
+MOST_NAMED = 10
+
+
+class Inspection(Task):
+    name = "inspection"
+    featurizer = PatchFeaturizer
+    rule = InspectionRule
+    prediction = InspectedPart
+    merges_near_copies = False  # A scratched part is almost a copy of a good one.
+    drawn = ("defect_map",)
+    outcomes: ClassVar[Mapping[str, str]] = {
+        "pass": "pass",
+        "fail": "fail",
+        "review": "for review",
+        "error": "unreadable, and also for review",
+    }
+    score_column = "defect_score"
+    outlier_words = ("looks defective or blank", "look defective or blank")
+    other_labels = "defects of unknown kinds"
+
+    # Fitting
+
+    def check_labels(self, labels: np.ndarray, options: FitOptions) -> None:
+        """A misspelt name of a good class would turn good parts into defects."""
+        present = sorted(set(label_texts(labels.tolist())))
+        if lacking := [name for name in label_texts(options.good) if name not in present]:
+            some = ", ".join(present[:MOST_NAMED]) + ", ..." * (len(present) > MOST_NAMED)
+            raise InputError(f"There is no example of the good class {lacking[0]!r}: the classes are {some}.")
+
+    def fit_featurizer(self, pipeline: Pipeline, images: Sequence[ImageInput]) -> PatchFeaturizer:
+        return cast(PatchFeaturizer, pipeline.featurizer).fitted_to(images, pipeline.options.scale)
+
+    def grouping(self, examples: ExampleTable, options: FitOptions) -> Grouping:
+        good = examples.readable & is_good(examples.labels, options)
+        if not good.any():
+            names = " or ".join(label_texts(options.good))
+            raise InputError(f"There is no readable example of {names}: inspection needs good parts.")
+        return _without_a_whole_line(super().grouping(examples, options), good, examples.groups != "")
+
+    def head(self, pipeline: Pipeline, classes: np.ndarray) -> InspectionHead:
+        return InspectionHead(pipeline.featurizer.spaces, is_good(classes, pipeline.options))
+
+    # Predictions
+
+    def outcome(self, row: Mapping[str, Any]) -> str:
+        return str(row["status"] if row["status"] == "error" else row["decision"])
+
+    def doubt(self, prediction: Prediction) -> float:
+        """Parts for review come before those that fail."""
+        part = cast(InspectedPart, prediction)
+        score = part.defect_score or 0.0
+        return (part.decision is Decision.REVIEW) + score / (1 + score)
+
+    def shown(self, prediction: Prediction) -> dict[str, Any]:
+        part = cast(InspectedPart, prediction)
+        return {"decision": part.decision, "score": round(part.defect_score or 0.0, 3)}
+
+    def draw(self, model: Model, outputs: Outputs, picture: Image.Image) -> Image.Image:
+        return pictures.heatmap(picture, np.asarray(outputs["defect_map"]), rule_of(model))
+
+    # Metrics
+
+    def estimate(self, model: Model, progress: Progress = silent) -> metrics.Promise:
+        return metrics.promise_of(model)
+
+    def evaluate(self, run: TestRun) -> metrics.InspectionEvaluation:
+        return metrics.evaluate_parts(run)
+
+    def judge(self, run: TestRun, other: TestRun) -> Judged:
+        return metrics.judge_decisions(run, other)
+
+    def count(
+        self, model: Model, probabilities: np.ndarray, unknown: np.ndarray, progress: Progress = silent
+    ) -> list[dict[str, Any]]:
+        raise InputError("Counts are not corrected for inspection: count the column 'decision' of its answers.")
+
+    def description(self, model: Model) -> dict[str, Any]:
+        rule, tiling = rule_of(model), _tiling(model)
+        facts = {
+            "good": label_texts(model.options.good),
+            "pass_up_to": rule.pass_up_to,
+            "fail_above": rule.fail_above,
+            "escape_rate": asked_escape_rate(model.options),
+            "expected_escape_rate": rule.escape_rate,
+            "scale": tiling.usual_scale,
+            "smallest_defect": tiling.smallest_defect,
+        }
+        return {"inspection": facts}
+
+    # Words
+
+    def summary(self, model: Model, estimate: metrics.Promise | None) -> list[str]:
+        return words.promise_summary(estimate or self.estimate(model), _tiling(model))
+
+    def headline(self, model: Model, estimate: metrics.Promise) -> Headline:
+        promise = self.estimate(model)  # It costs nothing, and follows a change of the rate at once.
+        return Headline("Escapes", promise.escapes.value if promise.escapes else None, self.summary(model, promise))
+
+    def score_scale(self, model: Model) -> ScoreScale:
+        good, summary = side_of(model.held_out, defective=False)[0], words.scrap_summary(self.estimate(model))
+        rule = rule_of(model)
+        return ScoreScale(rule.fail_above, good, summary, {"pass": rule.pass_up_to, "fail": rule.fail_above})
+
+    def rule_text(self, model: Model) -> str:
+        rule = rule_of(model)
+        return f"Inspection: passes a score up to {rule.pass_up_to:.4g}, and fails one above {rule.fail_above:.4g}"
+
+    def option_texts(self, model: Model) -> list[str]:
+        good = ", ".join(label_texts(model.options.good))
+        return [f"good {good}", f"escape rate {asked_escape_rate(model.options):.3g}"]
+
+    def refit_text(self, before: Model, after: Model) -> str:
+        old, new = (rule_of(model).pass_up_to for model in (before, after))
+        return f"Fitted again; the pass limit went from {old:.3g} to {new:.3g}."
+
+    def why_outlier(self, model: Model, row: int) -> str:
+        if not model.examples.embeddings[row].any():
+            return "is blank"
+        return f"looks defective, most at x {model.audit.details['x'][row]:.2f}, y {model.audit.details['y'][row]:.2f}"
+
+    def example_galleries(self, model: Model, row: int) -> list[Gallery]:
+        return pictures.spot_of_example(model, row)
+
+    def evaluation_summary(self, evaluation: metrics.InspectionEvaluation) -> list[str]:
+        return words.outcome_summary(evaluation.inspection) + words.kinds_named(evaluation.run)
+
+    def evaluation_sections(self, evaluation: metrics.InspectionEvaluation) -> list[Section]:
+        return pictures.outcome_sections(evaluation)
+
+
+def _tiling(model: Model) -> Tiling:
+    return cast(PatchFeaturizer, model.featurizer).tiling
+
+
+def _without_a_whole_line(grouping: Grouping, good: np.ndarray, stated: np.ndarray) -> Grouping:
+    """Parts on a line look alike and come in quick succession: a found group of most good examples is taken apart."""
+    numbers, sizes = np.unique(grouping.group[good], return_counts=True)
+    members = (grouping.group == numbers[sizes.argmax()]) & ~stated
+    if (members & good).sum() <= max(good.sum() / 2, 1):
+        return grouping
+    group = np.where(members, grouping.group.max() + 1 + np.arange(len(good)), grouping.group)
+    doubt = "most good examples could be shots of one part, and were taken for different parts"
+    return replace(grouping, group=group, doubt=doubt)

@@ -1,0 +1,181 @@
+"""All that differs between tasks. Other code asks the task, and never which task it is."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from PIL import Image
+
+from handful.errors import InputError
+from handful.features.featurizer import Featurizer
+from handful.groups import Grouping
+from handful.heads import Head
+from handful.images import ImageInput
+from handful.metrics.comparison import Judged, judge_answers
+from handful.metrics.evaluation import evaluate
+from handful.metrics.testing import TestRun
+from handful.model.groups import grouping_of
+from handful.model.model import Model
+from handful.model.options import FitOptions
+from handful.model.pipeline import Pipeline
+from handful.model.rule import Outputs, Prediction, Rule, Status
+from handful.model.table import ExampleTable
+from handful.progress import Progress, silent
+from handful.report.evaluation_page import answer_sections
+from handful.report.findings import threshold_summary
+from handful.report.measured import answers_summary
+from handful.report.page import Gallery, Section
+
+
+@dataclass(frozen=True)
+class Headline:
+    """The one figure that the review page shows for a model, and the sentences behind it."""
+
+    title: str
+    value: float | None
+    lines: list[str]
+
+
+@dataclass(frozen=True)
+class ScoreScale:
+    """The score that the false-reject rate puts a limit on, as the review page draws it.
+
+    Attributes:
+        examples: The held-out scores of the good examples.
+        named_limits: Where there are several limits, each by the decision that it bounds.
+    """
+
+    limit: float
+    examples: np.ndarray
+    summary: str
+    named_limits: Mapping[str, float] | None = None
+
+
+class Task:
+    """A choice of parts, with its metrics and its words. A subclass overrides what differs from these defaults.
+
+    By default a sample is one vector, the head is the one that the options name, and the answer is a class or unknown.
+    A task holds no state: all that is fitted lives in the model.
+    """
+
+    name: ClassVar[str]
+    featurizer: ClassVar[type[Featurizer]] = Featurizer
+    rule: ClassVar[type[Rule]] = Rule
+    prediction: ClassVar[type[Prediction]] = Prediction
+    """Its fields are the columns of `predict`. The rule fills those that `Prediction` lacks."""
+    merges_near_copies: ClassVar[bool] = True
+    """Whether examples that are almost identical count once, as identical ones always do."""
+    drawn: ClassVar[tuple[str, ...]] = ()
+    """The head's outputs that `draw` needs. Empty if the task draws nothing."""
+    outcomes: ClassVar[Mapping[str, str]] = {"known": "known", "unknown": "unknown", "error": "unreadable"}
+    """The words for each value of `outcome`, in the order in which `predict` counts them."""
+    score_column: ClassVar[str] = "unknown_score"
+    """The field of a prediction on which the false-reject rate puts a limit."""
+    outlier_words: ClassVar[tuple[str, str]] = ("fits no class", "fit no class")
+    """What is said of one outlier among the examples, and of several."""
+    other_labels: ClassVar[str] = "unknown"
+    """What `evaluate` takes a label for that is none of the model's classes."""
+
+    # Fitting
+
+    def check_labels(self, labels: np.ndarray, options: FitOptions) -> None:
+        """Refuse, before any image is read, a source whose labels do not suit the options."""
+
+    def fit_featurizer(self, pipeline: Pipeline, images: Sequence[ImageInput]) -> Featurizer:
+        return pipeline.featurizer.fitted_to(images)
+
+    def grouping(self, examples: ExampleTable, options: FitOptions) -> Grouping:
+        return grouping_of(examples, options.groups)
+
+    def head(self, pipeline: Pipeline, classes: np.ndarray) -> Head:
+        """The head to fit, for these sorted labels."""
+        return pipeline.head.build(pipeline.featurizer.spaces)
+
+    # Predictions
+
+    def outcome(self, row: Mapping[str, Any]) -> str:
+        """The key in `outcomes` of a row of `predict`."""
+        return str(row["status"])
+
+    def doubt(self, prediction: Prediction) -> float:
+        """From 0 to 2, how urgently a person should look. An unknown image comes before any known one."""
+        return (prediction.status is not Status.KNOWN) + 1 - (prediction.confidence or 0.0)
+
+    def shown(self, prediction: Prediction) -> dict[str, Any]:
+        """What a tile of the review page shows of a prediction, beside its class."""
+        return {}
+
+    def check_draws(self) -> None:
+        if not self.drawn:
+            raise InputError("Only a model that inspects parts has heat maps: fit one with --good.")
+
+    def draw(self, model: Model, outputs: Outputs, picture: Image.Image) -> Image.Image:
+        """The upright picture, at any size, with the `drawn` outputs of its prediction over it."""
+        return picture
+
+    # Metrics
+
+    def estimate(self, model: Model, progress: Progress = silent) -> Any:
+        """What to expect of new images, from the model's own examples. None if the task makes no estimate."""
+        return None
+
+    def evaluate(self, run: TestRun) -> Any:
+        """Figures from a model's answers on labelled images. The result has `run` and `rows()`."""
+        return evaluate(run)
+
+    def judge(self, run: TestRun, other: TestRun) -> Judged:
+        """How `compare` scores the answers of `run`, beside those of another model on the same images."""
+        return judge_answers(run, other)
+
+    def count(
+        self, model: Model, probabilities: np.ndarray, unknown: np.ndarray, progress: Progress = silent
+    ) -> list[dict[str, Any]]:
+        """The rows of `predict --counts`, from the images' probabilities and whether each was called unknown."""
+        raise InputError(f"Counts are not corrected for {self.name}: count the rows of handful predict.")
+
+    def description(self, model: Model) -> dict[str, Any]:
+        """Further plain data for `handful info` and `GET /model`."""
+        return {}
+
+    # Words
+
+    def summary(self, model: Model, estimate: Any) -> list[str]:
+        """What to expect of the model. `estimate` is None where none was made, as in `handful info`."""
+        return [threshold_summary(model)]
+
+    def headline(self, model: Model, estimate: Any) -> Headline:
+        return Headline("Rejected", model.rule.false_reject_rate, self.summary(model, estimate))
+
+    def score_scale(self, model: Model) -> ScoreScale:
+        limit, scores = model.rule.unknown_above, model.held_out.scores
+        return ScoreScale(limit, scores, threshold_summary(model))
+
+    def rule_text(self, model: Model) -> str:
+        return f"Head: {model.pipeline.head.name}; unknown above a score of {model.rule.unknown_above:.4g}"
+
+    def option_texts(self, model: Model) -> list[str]:
+        """The task's own options, as `handful info` lists them."""
+        return []
+
+    def refit_text(self, before: Model, after: Model) -> str:
+        """What `add` or `remove` did to the limits."""
+        old, new = (f"{model.rule.unknown_above:.3g}" for model in (before, after))
+        moved = f"; the unknown threshold went from {old} to {new}" if old != new else ""
+        return f"Fitted again with this release's {after.pipeline.head.name} head{moved}."
+
+    def why_outlier(self, model: Model, row: int) -> str:
+        return "looks like none of the classes"
+
+    def example_galleries(self, model: Model, row: int) -> list[Gallery]:
+        """Further pictures for a suspect example in the report of `fit`."""
+        return []
+
+    def evaluation_summary(self, evaluation: Any) -> list[str]:
+        return answers_summary(evaluation)
+
+    def evaluation_sections(self, evaluation: Any) -> list[Section]:
+        """The body of the report of `evaluate`."""
+        return answer_sections(evaluation)
