@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 import re
+import shlex
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -19,6 +20,7 @@ from handful.errors import InputError
 from handful.files import check_folder_writable, is_stream
 
 if TYPE_CHECKING:
+    from handful.metrics.drift import Drift
     from handful.model.model import Model
 
 Rows = Iterator[dict[str, Any]]
@@ -71,6 +73,7 @@ def predict(
     from handful.jobs.journal import Job, journalled
     from handful.jobs.rows import answer_rows
     from handful.jobs.sorting import Sorter
+    from handful.metrics.drift import DriftCheck
     from handful.model.model_file import load_model
     from handful.sources import find_images
 
@@ -103,6 +106,7 @@ def predict(
         return set(needed) <= row.keys() and (not heatmaps or (drawn.parent == heatmaps and drawn.is_file()))
 
     statuses: Counter[str] = Counter()
+    drift = DriftCheck(model)
     resumable = not group_unknown and output and not is_stream(output)
     with (
         connected(ray) if ray else nullcontext(),
@@ -112,7 +116,9 @@ def predict(
         progress_bars(hidden=output is None and sys.stdout.isatty()) as progress,
     ):
         rows = Sorter(sort_into, model).sort(rows) if sort_into else rows
-        counted = _counted(rows, model, statuses, lambda: progress("Classifying", statuses.total(), total))
+        counted = _counted(
+            drift.watching(rows), model, statuses, lambda: progress("Classifying", statuses.total(), total)
+        )
         if counts:
             from handful.metrics.counts import COLUMNS, count_rows
 
@@ -121,6 +127,14 @@ def predict(
             write_rows(columns, counted, format, output)
     words = model.task.outcomes
     note(", ".join(f"{statuses[outcome]:,} {said}" for outcome, said in words.items()) + ".")
+    _tell_drift(drift.result(), model_file)
+
+
+def _tell_drift(drift: Drift, model_file: Path) -> None:
+    if drift.drifted:
+        note(drift.reason)
+        command = shlex.join(["handful", "add", str(model_file), "FOLDER"])
+        note(f"To mend it, put a few of these images, some of each class, into class folders, and run: {command}")
 
 
 def _check_folder(folder: Path | None, paths: list[Path], verb: str) -> None:

@@ -13,9 +13,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from handful.errors import InputError
+from handful.metrics.drift import Drift, check_drift
 from handful.model.editing import Changes, remove_examples
 from handful.model.model import Model
 from handful.model.model_file import save_model
+from handful.model.rule import Prediction
 from handful.model.scorer import Scores
 
 
@@ -36,6 +38,10 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
     @abstractmethod
     def _scores(self, X: Any) -> Scores:
         """Of the inputs, which are checked first."""
+
+    @abstractmethod
+    def _predictions(self, X: Any) -> Iterable[Prediction]:
+        """Of any number of inputs, which need not be held at once."""
 
     def _adopt(self, model: Model) -> None:
         self._model = model
@@ -90,6 +96,15 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         """How many of the inputs are of each class, corrected for the model's errors, as `predict --counts` lists."""
         probabilities, scores = self._scores(X)
         return self._fitted.task.count(self._fitted, probabilities, self._fitted.rule.is_unknown(scores))
+
+    def check(self, X: Any) -> Drift:
+        """Whether the inputs are still like the examples, so that the model's figures hold for them.
+
+        Example:
+            >>> if (found := model.check("todays-photos")).drifted:
+            ...     print(found.reason)
+        """
+        return check_drift(self._fitted, map(self._fitted.row, self._predictions(X)))
 
     def _repr_mimebundle_(self, **kwargs: Any) -> dict[str, str]:
         """For a notebook: scikit-learn's picture of the estimator, and then the audit."""

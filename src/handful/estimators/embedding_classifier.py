@@ -93,6 +93,9 @@ class EmbeddingClassifier(Classifier):
         table = ExampleTable(_finite(vectors).astype(np.float32), labels.copy())
         return _grouped(table, groups)
 
+    def _predictions(self, X: Any) -> list[Prediction]:
+        return self.classify(X)
+
     def _scores(self, X: Any) -> Scores:
         return self._fitted.scorer(self._vectors(X))
 

@@ -139,6 +139,9 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
     def _test(self, source: Any) -> TestRun:
         return run_test(self._fitted, examples_of(*source) if isinstance(source, tuple) else examples_of(source))
 
+    def _predictions(self, X: Any) -> Iterable[Prediction]:
+        return self._fitted.classify(images_of(X, in_folders=True))
+
     def _scores(self, X: Any) -> Scores:
         model, images = self._fitted, _readable(self._fitted.featurizer, X)
         if (first := next(images, None)) is None:

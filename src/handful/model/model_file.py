@@ -1,7 +1,6 @@
 """The model file: safetensors arrays and one JSON record. docs/file-formats.md describes it."""
 
 import json
-import os
 import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, replace
@@ -9,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
 
 from handful.errors import ModelFileError
 from handful.features.featurizer import Arrays, Record
@@ -30,6 +29,8 @@ from handful.model.upgrade import FORMAT_VERSION, upgrade
 
 TEXT_COLUMNS = ("names", "hashes", "errors", "labelled_by", "groups")
 AUDIT, HELD_OUT = "audit/", "held_out/"
+
+MOST_HEADER_BYTES = 100_000_000  # as in safetensors
 
 
 def save_model(model: Model, path: Location) -> None:
@@ -53,19 +54,22 @@ def load_model(path: Location, encoder: Location | None = None, device: str = CP
         raise ModelFileError(f"There is no model file at {path}: check the path, or make one with handful fit.")
     damaged = ModelFileError(f"{path} is damaged or is no Handful model: copy it again, or fit the model again.")
     try:
-        with safe_open(os.fspath(path), "numpy") as file:
-            metadata = file.metadata() or {}
+        # `safe_open` would map the file, and then a `cp` over it would kill the process with SIGBUS.
+        with Path(path).open("rb") as file:
+            header_size = min(int.from_bytes(file.read(8), "little"), MOST_HEADER_BYTES)
+            metadata = json.loads(file.read(header_size))["__metadata__"]
             if metadata["format"] != "handful-model":
                 raise damaged
             if int(metadata["version"]) > FORMAT_VERSION:
                 raise ModelFileError(f"{path} is from a newer Handful (format {metadata['version']}): upgrade Handful.")
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (it is no dictionary)
+            file.seek(0)
+            arrays = load(file.read())
         if metadata["crc32"] != _crc(metadata["model"], arrays):
             raise damaged
         record = json.loads(metadata["model"])
         upgrade(record, arrays, int(metadata["version"]))
         return _model(record, arrays, encoder, device)
-    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+    except (SafetensorError, KeyError, TypeError, ValueError, RecursionError) as error:
         raise damaged from error
 
 

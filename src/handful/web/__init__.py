@@ -4,4 +4,4 @@ from handful.errors import require_extra
 
 
 def require_web() -> None:
-    require_extra("web", "fastapi", "python_multipart", "uvicorn")
+    require_extra("web", "fastapi", "prometheus_client", "python_multipart", "uvicorn")
