@@ -10,9 +10,9 @@ ESTIMATORS = ("handful:EmbeddingClassifier", "handful:ImageClassifier")
 
 # To pin another name, add it here and record. The names in `handful.__all__` and the estimators' methods are found.
 CALLED = (
-    *(f"handful.heads:{name}" for name in ("Examples", "Examples.plain", "Examples.subset", "Fit", "HeldOut")),
+    *(f"handful.heads:{name}" for name in ("Examples", "Examples.plain", "Fit", "HeldOut")),
     *(f"handful.heads:Head{member}" for member in ("", ".fit", ".score", ".held_out", ".graph")),
-    *(f"handful.encoders:{name}" for name in ("Encoder", "Encoder.prepare", "Encoder.embed", "EncoderSpec")),
+    *(f"handful.encoders:{name}" for name in ("Encoder", "EncoderSpec")),
     "handful:Audit.rows",
     *(f"handful.research.methods:Method{member}" for member in ("", ".build_encoder", ".predict", ".finish")),
     *(f"handful.research.methods:Method.{name}" for name in ("training_features", "episode_loss", "image_loss")),

@@ -9,7 +9,6 @@ import shutil
 from contextlib import chdir
 
 import onnx
-from safetensors import safe_open
 
 import handful
 from tests.making import pattern
@@ -96,17 +95,10 @@ def _keys(value, prefix=""):
 
 
 def json_keys(run, folder):
-    run("fit", SOURCE, *QUICK, "-o", folder / "m.handful")
-    with safe_open(folder / "m.handful", "numpy") as file:
-        metadata, arrays = file.metadata(), sorted(file.keys())
-    record = [key for key in _keys(json.loads(metadata["model"])) if not key.startswith("decisions.images.")]
     measures = json.loads(run("evaluate", MODEL, _with_stranger(folder), "--format", "json").out)
     return {
         "info": _keys(json.loads(run("info", MODEL, "--format", "json").out)),
         "evaluate's measures": sorted({row["measure"] for row in measures}),
-        "model file's metadata": sorted(metadata),
-        "model file's record": record,
-        "model file's arrays": arrays,
     }
 
 

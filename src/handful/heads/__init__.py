@@ -1,6 +1,6 @@
 """Embeddings and labels to an audit and a scorer. Nothing here knows of images."""
 
-from handful.heads.base import NO_CLASS, Examples, Fit, Head, HeldOut
+from handful.heads.base import NO_CLASS, Array, Examples, Fit, Head, HeldOut
 from handful.heads.grouped import with_groups
 from handful.registry import Registry
 
@@ -16,4 +16,4 @@ HEADS: Registry[type[Head]] = Registry(
 )
 DEFAULT_HEAD = "calibrated"
 
-__all__ = ["DEFAULT_HEAD", "HEADS", "NO_CLASS", "Examples", "Fit", "Head", "HeldOut", "with_groups"]
+__all__ = ["DEFAULT_HEAD", "HEADS", "NO_CLASS", "Array", "Examples", "Fit", "Head", "HeldOut", "with_groups"]
