@@ -110,6 +110,24 @@ def test_bursts_are_found_unasked_and_evaluate_knows_their_mates(run, image_set,
     assert "24 photos of 6 things" in run("add", tmp_path / "m", tmp_path / "test").out
 
 
+@pytest.mark.parametrize("older", [False, True], ids=["exports", "older exports"])
+def test_the_groups_of_two_exports_stay_apart(run, tiny_encoder, tmp_path, older):
+    for name, variants in (("first", range(4)), ("second", range(10, 14))):
+        folder, table = write_patterns(tmp_path / name, KINDS, variants), tmp_path / f"{name}.csv"
+        run("review", folder, "--encoder", tiny_encoder, "--export", table)
+        rows = rows_of(table.read_text(encoding="utf-8-sig"))
+        if older:  # These are pairs, numbered alike in both tables.
+            lines = [f"{row['path']},{row['label']},thing {place // 2 + 1},source" for place, row in enumerate(rows)]
+            table.write_text("\n".join(["path,label,group,labelled_by", *lines]))
+    model = tmp_path / "m"
+    run("fit", tmp_path / "first.csv", "-o", model, "--encoder", tiny_encoder)
+    first = set(load(model)._model.examples.groups)
+    assert not older or len(first) == 6
+    run("add", model, tmp_path / "second.csv")
+    assert first.isdisjoint(load(model)._model.examples.groups[12:])
+    assert set(load(model).audit_.group[:12]).isdisjoint(load(model).audit_.group[12:])
+
+
 @pytest.fixture
 def model(run, patterns, tiny_encoder, tmp_path):
     run("fit", patterns, "-o", tmp_path / "m", "--encoder", tiny_encoder, "--head", "ideal")

@@ -1,7 +1,8 @@
-"""Bursts in capture times: runs of one camera's photos that are set apart by much longer pauses.
+"""What capture times say: which photos form a burst, and which were taken too far apart to be shots of one object.
 
-Time is evidence and not proof. A whole class may be photographed in one sitting, a conveyor brings a new part every
-second, and some programs stamp all files alike. None of those has a pause around each thing, so none makes a burst.
+A burst is a run of one camera's photos that is set apart by much longer pauses. Nearness in time is no proof by itself.
+A whole class may be photographed in one session, a conveyor brings a new part every second, and some programs stamp
+all files alike. None of those has a pause around each object, so none makes a burst.
 """
 
 from collections.abc import Iterator
@@ -10,12 +11,18 @@ from itertools import pairwise
 import numpy as np
 
 GAP_LIMITS = (0.25, 0.5, 1, 2, 3, 5, 8, 15)  # seconds; runs are sought at each of these paces
-QUICK = 3  # seconds: too few to put one thing down and frame the next
+QUICK = 3  # seconds: too few to put one object down and frame the next
 PAUSE = 3  # times a run's longest gap, before and after it
-MOST_OF_CLASS = 0.8  # a quick run that holds more of its class is a sitting
+MOST_OF_CLASS = 0.8  # a quick run that holds more of its class is a session
 MOST_OF_CLASS_IF_SLOW = 0.5
-LONGEST_SLOW_RUN = 12  # photos
-ONE_LABEL = 2 / 3  # of a run must share a label: one shot may be misfiled, but a mixture is a tray of things
+LONGEST_SHORT_RUN = 12  # photos; a longer run is a burst only if its photos also look unusually alike
+LONGEST_TRIGGER = 5  # photos; so few, a second apart at most, come from one trigger, whatever their labels
+ONE_LABEL = 2 / 3  # of a run must share a label: one shot may be misfiled, but a mixture is a tray of objects
+LONGEST_PAUSE = 600  # seconds between two shots of one object
+LONGEST_PAUSE_IF_STILL = 60  # the same for a camera that has not moved, which matches its own background at any time
+
+Periods = dict[int, tuple[float, float]]
+"""For each camera, the first and the last capture time of some photos."""
 
 
 def bursts(records: np.ndarray, units: np.ndarray, labels: np.ndarray) -> Iterator[np.ndarray]:
@@ -24,16 +31,40 @@ def bursts(records: np.ndarray, units: np.ndarray, labels: np.ndarray) -> Iterat
     for run, longest_gap in runs(records):
         label = np.bincount(labels[run]).argmax()
         held = np.count_nonzero(labels[run] == label)
-        if held < ONE_LABEL * len(run):
-            continue
-        if longest_gap <= QUICK:
-            is_burst = held <= MOST_OF_CLASS * class_sizes[label]
-        else:
-            is_short = held <= min(MOST_OF_CLASS_IF_SLOW * class_sizes[label], LONGEST_SLOW_RUN)
-            classmates = np.setdiff1d(np.flatnonzero(labels == label), run)
-            is_burst = is_short and _more_alike_than_classmates(units[run], units[classmates])
-        if is_burst:
+        is_one_trigger = len(run) <= LONGEST_TRIGGER and 0 < np.ptp(records["time"][run]) < len(run)
+        if is_one_trigger:
             yield run
+        elif held >= ONE_LABEL * len(run):
+            is_quick, is_short = longest_gap <= QUICK, len(run) <= LONGEST_SHORT_RUN
+            if held > (MOST_OF_CLASS if is_quick else MOST_OF_CLASS_IF_SLOW) * class_sizes[label]:
+                continue
+            classmates = np.setdiff1d(np.flatnonzero(labels == label), run)
+            if (is_quick and is_short) or (
+                (is_quick or is_short) and _more_alike_than_classmates(units[run], units[classmates])
+            ):
+                yield run
+
+
+def periods_of(records: np.ndarray) -> list[Periods]:
+    """Each photo's own moment, or nothing if it has no capture time."""
+    stamps = zip(records["camera"].tolist(), records["time"].tolist(), strict=True)
+    return [{camera: (time, time)} if time else {} for camera, time in stamps]
+
+
+def joined_periods(first: Periods, second: Periods) -> Periods:
+    both = first | second
+    for camera in first.keys() & second.keys():
+        both[camera] = min(first[camera][0], second[camera][0]), max(first[camera][1], second[camera][1])
+    return both
+
+
+def too_far_apart(first: Periods, second: Periods, still: bool = False) -> bool:
+    """Whether a camera paused too long between two sets of photos. Different cameras' clocks cannot be compared."""
+    pauses = (
+        max(first[camera][0] - second[camera][1], second[camera][0] - first[camera][1])
+        for camera in first.keys() & second.keys()
+    )
+    return max(pauses, default=0) > (LONGEST_PAUSE_IF_STILL if still else LONGEST_PAUSE)
 
 
 def quick_successions(records: np.ndarray, labels: np.ndarray) -> list[tuple[int, int]]:

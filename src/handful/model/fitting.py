@@ -70,7 +70,7 @@ def audit_table(
             distinct_images=len(set(merged.examples.duplicate_group.tolist())),
             groups=len(set(merged.examples.things.tolist())),
             grouped_by_time=grouping.by_time,
-            grouped_by_looks=grouping.by_looks,
+            grouped_by_looks=grouping.by_appearance,
             group_doubt=grouping.doubt,
             name_trust=getattr(solution, "name_trust", None) if pipeline.head.name_vectors else None,
             unlabelled=found,

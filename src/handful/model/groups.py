@@ -4,7 +4,7 @@ The user states the groups, or else capture times and appearance suggest them.
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any
@@ -35,11 +35,22 @@ def with_stated_groups(table: ExampleTable, rule: str, source: Source | None) ->
         matches = (re.search(argument, PurePosixPath(name).name) for name in table.names)
         stated = [match[0] if match else "" for match in matches]
     groups = objects([*map(str.strip, stated), *[""] * (len(table) - len(stated))])  # images added in review have none
+    if source and source.labelled_by:  # Older exports of a review all number their groups from "thing 1".
+        numbered = np.array([bool(re.fullmatch(r"thing \d+", name)) for name in groups], bool)
+        groups[numbered] = lasting_names(groups[numbered].tolist(), table.hashes[numbered])
     missed = int((groups == "").sum())
     if missed and kind not in (AUTO_GROUPS, NO_GROUPS):
         note = f"--groups {rule} gives no group to {missed:,} of {len(table):,} examples, so each stands alone."
         return replace(table, groups=groups), [note]
     return replace(table, groups=groups), []
+
+
+def lasting_names(groups: Sequence[Hashable], hashes: Iterable[str]) -> list[str]:
+    """A name for each row's group, from the content of its images, so that no other source's group has it by chance."""
+    lowest: dict[Hashable, str] = {}
+    for group, content_hash in zip(groups, hashes, strict=True):
+        lowest[group] = min(content_hash, lowest.get(group, content_hash))
+    return [f"object {lowest[group][:12]}" for group in groups]
 
 
 def _subfolder(name: str, label: Any) -> str:

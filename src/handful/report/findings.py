@@ -80,7 +80,7 @@ def groups_summary(model: Model) -> list[str]:
         if alone := [label for label in model.classes.tolist() if things[label] == 1]:
             lines.append(f"Untestable, since all its photos show one thing: {some_of(alone)}. Photograph another.")
     if found.group_doubt:
-        lines.append(f"The groups are unsure: {found.group_doubt}. If you know them, say so with --groups.")
+        lines.append(f"{found.group_doubt.capitalize()}. If you know which photos show one object, use --groups.")
     return lines
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from handful.errors import InputError
 from handful.files import replacing, write_whole
-from handful.model.groups import grouping_of
+from handful.model.groups import grouping_of, lasting_names
 from handful.model.options import DEFAULT_RATE
 from handful.report.copying import folder_names
 from handful.report.listing import write_csv
@@ -66,17 +66,17 @@ def _content(snapshot: Snapshot, row: int) -> bytes:
 def _table(snapshot: Snapshot, paths: Mapping[int, str]) -> bytes:
     """CSV that starts with the mark that tells Excel it is UTF-8. Found groups are written out, as stated ones."""
     table, rows = snapshot.table, sorted(paths)
-    found = np.unique(grouping_of(table[rows], snapshot.options.groups).group, return_inverse=True)[1]
+    found = lasting_names(grouping_of(table[rows], snapshot.options.groups).group.tolist(), table.hashes[rows])
     records = (
         {
             "path": paths[row],
             "label": str(table.labels[row]),
-            "group": table.groups[row] or f"thing {number + 1}",
+            "group": table.groups[row] or name,
             "confirmed": "true" if table.confirmed[row] else "false",
             "labelled_by": str(table.labelled_by[row]),
             "false_reject_rate": repr(snapshot.rate),
         }
-        for row, number in zip(rows, found.tolist(), strict=True)
+        for row, name in zip(rows, found, strict=True)
     )
     text = io.StringIO()
     write_csv(text, COLUMNS + ("false_reject_rate",) * (snapshot.rate != DEFAULT_RATE), records)

@@ -106,7 +106,7 @@ def _findings(audited: Fitted) -> dict[str, _Finding]:
             finding["urgency"] = urgency[row]
         if audit.suggested_label[row] is not None:
             finding["suggested"] = str(audit.suggested_label[row])
-        burst = {"group": audited.ids[first[group[row]]]} if sizes[group[row]] > 1 else {}
+        burst = {"group": audited.ids[first[group[row]]]} if sizes[group[row]] > 1 and audit.group[row] >= 0 else {}
         copy_label = None
         if (copy := audit.copy_of[row]) >= 0:
             finding["copy"], copy_label = audited.ids[copy], str(audit.label[copy])
