@@ -66,6 +66,20 @@ def test_labels_of_0_and_1_beside_flags_stay_labels(root, content):
     assert read(root, content).labels == ["0", "1", "1", "0"]
 
 
+@pytest.mark.parametrize("slip", ["n/a", "", "#REF!"])
+def test_a_slip_among_the_marks_is_an_error_and_a_total_is_not(root, slip):
+    content = one_hot(["cap", "label", "seal"])
+    assert read(root, content + "Total,2,2,2\n").labels == ["cap", "label", "seal"] * 2
+    more = content + content.partition("\n")[2]
+    with pytest.raises(InputError, match="row 2 has"):
+        read(root, more.replace("1.png,1", f"1.png,{slip}", 1))
+
+
+@pytest.mark.parametrize("slip", ["Cat", "cat.", "\uff43\uff41\uff54", "cat\0"])
+def test_a_stray_spelling_makes_no_class(root, slip):
+    assert read(root, table("path,label", slip, "cat", "cat", "A", "a", "a")).labels == [*["cat"] * 3, "A", "a", "a"]
+
+
 def test_folds_of_0_and_1_are_no_class(root):
     assert read(root, table("file,a,b,fold", "1,0,0", "0,1,1", "1,0,1")).labels == ["a", "b", "a"]
 

@@ -61,7 +61,7 @@ class Review:
 
     def start(self):
         self._running = ExitStack()
-        new = self._new and (self._new, files_in(self._new))
+        new = self._new and files_in(self._new)
         session = Session(whole_source(self.source, self._pipeline, self._file), self._output, new)
         self._running.enter_context(closing(session))
         self.ledger, self.refitter, self.inbox = session.ledger, session.refitter, session.inbox

@@ -37,20 +37,21 @@ def add(
     from handful.model.editing import add_source
     from handful.model.listing import ListedExamples, StoredExamples
     from handful.model.model_file import load_model, save_model
-    from handful.sources import find_images
+    from handful.sources import LeftOut, find_of_one_class
 
     if label == "" or (label is None and (len(paths) > 1 or _only_images(paths[0]))):
         raise typer.BadParameter("name the class of these images with --label, or give one folder of class folders")
     check_targets([output or model_file], paths)
     source: StoredExamples | ListedExamples = StoredExamples(paths[0], options=source_options)
+    left_out = LeftOut()
     if label is not None:
-        images = list(find_images(paths))
+        images = find_of_one_class(paths, left_out, source_options)
         source = ListedExamples(images, np.array([label] * len(images)))
     with locked(output or model_file), progress_bars() as progress:
         model = load_model(model_file, encoder, device)
         changed, changes, notes = add_source(model, source, progress)
         save_model(changed, output or model_file)
-    for line in notes:
+    for line in [*left_out.notes("predict"), *notes]:
         note(f"Note: {line}")
     tell_changes(model, changed, changes, output or model_file)
 

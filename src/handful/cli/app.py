@@ -21,6 +21,7 @@ from handful.cli import (
     demo,
     evaluate,
     export,
+    files,
     fit,
     info,
     methods,
@@ -45,6 +46,7 @@ app = typer.Typer(
 app.command()(demo.demo)
 app.command()(fit.fit)
 app.command()(audit.audit)
+app.command()(files.files)
 app.command()(predict.predict)
 app.command()(evaluate.evaluate)
 app.command()(compare.compare)

@@ -47,6 +47,11 @@ SOURCE_FLAGS = {
     "label_column": ("NAME", "The table's column of classes, by header or by number from 1."),
     "images": ("FOLDER", "Where the files that a table names are: a folder, or a pattern such as 'train/*.jpg'."),
     "unclear_rows": ("skip|join", "Leave out rows that have no class or several; join makes one class of several."),
+    "class_level": ("N|last|all", "Which level of nested folders holds the classes; all joins their names."),
+    "split": (
+        "NAME",
+        "Read this part of a data set: train, val, test or all. Default: what suits the command.",
+    ),
 }
 
 Command = Callable[..., None]

@@ -18,10 +18,12 @@ from handful.cli import options
 from handful.cli.output import check_targets, note, progress_bars, write_rows
 from handful.errors import InputError
 from handful.files import check_folder_writable, is_stream
+from handful.sources.options import SourceOptions
 
 if TYPE_CHECKING:
     from handful.metrics.drift import Drift
     from handful.model.model import Model
+    from handful.sources import LeftOut
 
 Rows = Iterator[dict[str, Any]]
 
@@ -33,13 +35,14 @@ class Shown(StrEnum):
     PROBABILITIES = "probabilities"
 
 
+@options.with_source_options
 def predict(
     model_file: options.ModelFile,
     paths: Annotated[
         list[Path],
         typer.Argument(
             metavar="PATH...",
-            help="Files, folders, or - for a list on standard input.",
+            help="Files, folders, tables of files, archives, or - for a list on standard input.",
             callback=options.with_wildcards_expanded,
         ),
     ],
@@ -67,6 +70,8 @@ def predict(
     ] = None,
     encoder: options.EncoderFolder = None,
     device: options.Device = "cpu",
+    *,
+    source_options: SourceOptions,
 ) -> None:
     """Classify images. An unreadable file gets a row too."""
     from handful.jobs.cluster import connected
@@ -75,7 +80,7 @@ def predict(
     from handful.jobs.sorting import Sorter
     from handful.metrics.drift import DriftCheck
     from handful.model.model_file import load_model
-    from handful.sources import find_images
+    from handful.sources import LeftOut, as_given, find_inputs
 
     if resume and (output is None or group_unknown):
         raise typer.BadParameter("--resume needs --output FILE, and does not go with --group-unknown")
@@ -85,7 +90,8 @@ def predict(
     _check_folder(sort_into, paths, "sort into")
     _check_folder(heatmaps, paths, "write the heat maps to")
     model = load_model(model_file, encoder, "cpu" if ray else device)  # the device may be on other machines only
-    images = find_images(_given(paths))
+    left_out = LeftOut()
+    images = find_inputs(_given(paths) if Path("-") in paths else paths, left_out, source_options)
     # A list on standard input may come slowly, and a long one would fill memory: those get no total.
     ahead = [] if Path("-") in paths else list(islice(images, MOST_COUNTED))
     total, images = len(ahead) if 0 < len(ahead) < MOST_COUNTED else None, chain(ahead, images)
@@ -116,15 +122,16 @@ def predict(
         progress_bars(hidden=output is None and sys.stdout.isatty()) as progress,
     ):
         rows = Sorter(sort_into, model).sort(rows) if sort_into else rows
-        counted = _counted(
-            drift.watching(rows), model, statuses, lambda: progress("Classifying", statuses.total(), total)
-        )
+        rows = drift.watching(row | {"path": as_given(row["path"])} for row in rows)
+        counted = _counted(rows, model, statuses, left_out, lambda: progress("Classifying", statuses.total(), total))
         if counts:
             from handful.metrics.counts import COLUMNS, count_rows
 
             write_rows(COLUMNS, count_rows(model, counted, progress), format, output)
         else:
             write_rows(columns, counted, format, output)
+    for line in left_out.notes("predict"):
+        note(f"Note: {line}")
     words = model.task.outcomes
     note(", ".join(f"{statuses[outcome]:,} {said}" for outcome, said in words.items()) + ".")
     _tell_drift(drift.result(), model_file)
@@ -165,14 +172,14 @@ def with_ray_address(arguments: list[str]) -> list[str]:
 
 
 def _counted(
-    rows: Iterator[dict[str, Any]], model: Model, counts: Counter[str], tick: Callable[[], None]
+    rows: Iterator[dict[str, Any]], model: Model, counts: Counter[str], left_out: LeftOut, tick: Callable[[], None]
 ) -> Iterator[dict[str, Any]]:
     for row in rows:
         counts[model.task.outcome(row)] += 1
         tick()
         yield row
     if not counts:
-        raise InputError("There are no images at those paths: check them.")
+        raise InputError(" ".join(["There are no images at those paths: check them.", *left_out.notes("predict")]))
 
 
 def _given(paths: list[Path]) -> Iterator[Path | str]:

@@ -63,14 +63,14 @@ def review(
     from handful.web.review import About, create_review
     from handful.web.secret import opened_in_browser, secret_of
 
-    new_files = files_in(new) if new else []
+    new_files = files_in(new) if new else None
     with _listen(port) as listener:
         stored = StoredExamples(source, decisions, source_options, may_be_new=True, allow_unlabelled=True)
         read = _read(stored, fit_options)
         with progress_bars() as progress:
             read = with_loose_images(read, progress)
             progress("Fitting", 0, None)
-            session = Session(read, output, (new, new_files) if new else None)
+            session = Session(read, output, new_files)
         with closing(session):
             about, secret = About(source.resolve().name, read.notes, _is_archive(source)), secret_of(source)
             app, url = create_review(session, about, secret), url_of(listener, secret)

@@ -85,10 +85,7 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
     def count(self, X: Any) -> list[dict[str, Any]]:
         """How many of the images are of each class, corrected for the model's errors. Unreadable ones are left out."""
         model = self._fitted
-        rows = [
-            model.row(model.predict(one), detailed=True)
-            for one in model.featurizer.features_of_all(images_of(X, in_folders=True))
-        ]
+        rows = [model.row(model.predict(one), detailed=True) for one in model.featurizer.features_of_all(images_of(X))]
         if unreadable := sum(bool(row["error"]) for row in rows):
             warn([f"{unreadable:,} of the images cannot be read, and are not counted."])
         return count_rows(model, rows)

@@ -14,7 +14,7 @@ from handful.errors import InputError
 from handful.images import ImageInput
 from handful.model.listing import GivenExamples, ListedExamples, StoredExamples
 from handful.model.options import AUTO_GROUPS, Location
-from handful.sources import SourceOptions, column_for, find_images
+from handful.sources import LeftOut, SourceOptions, column_for, find_inputs, stands_for_images
 
 COLOUR_CHANNELS = (1, 3, 4)
 
@@ -25,8 +25,11 @@ def warn(notes: Iterable[str]) -> None:
         warnings.warn(note, stacklevel=3)
 
 
-def images_of(X: Any, in_folders: bool = False) -> Iterable[ImageInput]:
-    """One image on its own is a list of one. An array (n, height, width) is n grey images, unless it ends in RGB(A)."""
+def images_of(X: Any) -> Iterable[ImageInput]:
+    """One image on its own is a list of one, and a folder, a table or an archive stands for its images.
+
+    An array (n, height, width) is n grey images, unless it ends in RGB(A).
+    """
     if _is_frame(X):
         return list(X[_column(X, "path", only_one=True)])
     if isinstance(X, np.ndarray) and X.dtype.kind in "biuf":
@@ -35,8 +38,11 @@ def images_of(X: Any, in_folders: bool = False) -> Iterable[ImageInput]:
         return [X] if X.ndim == 2 or (X.ndim == 3 and X.shape[2] in COLOUR_CHANNELS) else X
     if isinstance(X, np.ndarray) and X.shape[1:] == (1,):  # one column of paths, as a pipeline passes it on
         return list(X[:, 0])
-    if isinstance(X, str | os.PathLike) and in_folders:
-        return find_images([X])
+    if isinstance(X, str | os.PathLike) and stands_for_images(Path(X)):
+        left_out = LeftOut()
+        files = list(find_inputs([X], left_out))
+        warn(left_out.notes("predict"))
+        return files
     return [X] if isinstance(X, str | bytes | os.PathLike | Image.Image) else X
 
 

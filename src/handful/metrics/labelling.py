@@ -16,6 +16,7 @@ from handful.model.model import Model
 from handful.model.reading import sample_unlabelled
 from handful.model.table import ExampleTable, objects
 from handful.progress import Progress, silent
+from handful.sources import LeftOut
 
 COLUMNS = ("path", "reason", "closest")
 MOST_IMAGES = 100_000
@@ -31,7 +32,8 @@ def suggest_images(
         raise InputError(f"Cannot suggest {count!r} images: ask for 1 to {MOST_SUGGESTED:,}.")
     if model and not model.scorer.takes_vectors:
         raise InputError("A model that looks at patches suggests no images: label those that it sends to review.")
-    sample, total = sample_unlabelled(unlabelled, featurizer, MOST_IMAGES, progress)
+    left_out = LeftOut()
+    sample, total = sample_unlabelled(unlabelled, featurizer, MOST_IMAGES, progress, left_out)
     paths = {place: one.sample.path or place for place, one in sample.items()}
     places = [place for place, one in sample.items() if one.vector is not None]
     if not places:
@@ -61,4 +63,4 @@ def suggest_images(
     rows = [(paths[places[one.index]], str(one.reason), one.closest) for one in chosen if one.index not in familiar]
     rows += [(paths[place], f"cannot be read: {one.error}", None) for place, one in sample.items() if one.error]
     notes = [f"Chose from a seeded sample of {len(sample):,} of the {total:,} images."] if len(sample) < total else []
-    return [dict(zip(COLUMNS, row, strict=True)) for row in rows], notes
+    return [dict(zip(COLUMNS, row, strict=True)) for row in rows], notes + left_out.notes("predict")

@@ -1,7 +1,7 @@
 """A model's answers on labelled images, row by row."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,7 +18,7 @@ from handful.model.reading import described_by
 from handful.model.rule import Prediction, Status
 from handful.model.table import ExampleTable, objects
 from handful.progress import Progress, counting, silent
-from handful.sources import find_examples, one_spelling
+from handful.sources import one_spelling
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +112,7 @@ def run_test(model: Model, source: GivenExamples, progress: Progress = silent) -
     if isinstance(source, ListedExamples):
         listed = source
     else:
-        found = find_examples(source.location, options=source.options, limited=False, split="test")
+        found = replace(source, known_classes=as_text(model.classes).tolist()).find(model.options, "test")
         listed = ListedExamples(found.paths, np.array(found.labels))
     answers = []
 

@@ -11,7 +11,7 @@ import numpy as np
 from handful.errors import InputError
 from handful.image_files import read_bytes
 from handful.model.fitting import fit_table
-from handful.model.listing import GivenExamples
+from handful.model.listing import GivenExamples, StoredExamples
 from handful.model.model import Model
 from handful.model.reading import read_source
 from handful.model.table import ExampleTable
@@ -46,6 +46,8 @@ class Changes:
 
 def add_source(model: Model, source: GivenExamples, progress: Progress = silent) -> tuple[Model, Changes, list[str]]:
     """The model fitted again with the source's examples too, what changed, and notes on the source."""
+    if isinstance(source, StoredExamples):
+        source = replace(source, known_classes=list(map(str, model.classes.tolist())))
     read = read_source(source, model.pipeline, progress, adding=True)
     new = read.decisions.apply(read.table)
     new = new[~new.excluded]

@@ -15,8 +15,8 @@ from handful.files import write_whole
 from handful.image_files import read_bytes
 from handful.images import ImageInput
 from handful.model.decisions import FILE_NAME, NO_LABEL, Decisions, SourceFile
-from handful.model.options import Location
-from handful.sources import Source, SourceOptions, find_examples, listing, one_spelling, sources_in
+from handful.model.options import FitOptions, Location, label_texts
+from handful.sources import LeftOut, Source, SourceOptions, find_examples, listing, one_spelling, sources_in
 from handful.sources.archives import enclosing_archive
 
 FOLDER = "."  # the name of a source that is the very folder in which its decisions file lies
@@ -30,6 +30,7 @@ class StoredExamples:
         decisions_file: Where its review decisions are, if not beside it. It must exist, unless it `may_be_new`.
         allow_unlabelled: Whether it may have no example yet, and only images in no class.
         groups: One group for each of its examples, in place of those that `--groups` would read.
+        known_classes: Names that are surely classes, such as those of the model that it is for.
     """
 
     location: Location
@@ -38,6 +39,20 @@ class StoredExamples:
     may_be_new: bool = False
     allow_unlabelled: bool = False
     groups: Any = None
+    known_classes: Sequence[str] = ()
+
+    def find(self, fit_options: FitOptions, split: str, allow_unlabelled: bool = False) -> Source:
+        """List the examples of a split. What the options say of classes and groups settles nested folders."""
+        good = () if fit_options.good is None else label_texts(fit_options.good)
+        return find_examples(
+            self.location,
+            options=self.options,
+            limited=split == "train",
+            split=split,
+            allow_unlabelled=allow_unlabelled,
+            known_classes=[*self.known_classes, *good],
+            folders_are_groups=fit_options.groups == "folder",
+        )
 
 
 @dataclass(frozen=True)
@@ -57,9 +72,9 @@ class ListedExamples:
 GivenExamples = StoredExamples | ListedExamples
 
 
-def find_source(source: StoredExamples) -> tuple[Source, Decisions, Path]:
+def find_source(source: StoredExamples, options: FitOptions) -> tuple[Source, Decisions, Path]:
     """A source's examples, its decisions under the present names of its files, and the file that keeps those."""
-    found = find_examples(source.location, options=source.options, split="train", allow_unlabelled=True)
+    found = source.find(options, "train", allow_unlabelled=True)
     contents = _Contents(found)
     if source.decisions_file:
         decisions_file, name = Path(source.decisions_file), None
@@ -70,14 +85,21 @@ def find_source(source: StoredExamples) -> tuple[Source, Decisions, Path]:
     decisions = Decisions.read(decisions_file)
     files = contents.files_for(decisions)
     decisions = replace(decisions.following(files, set(found.labels)), source=name or decisions.source)
-    lapsed = decisions.lapsed(files)
-    found.notes.extend(lapsed.notes())
-    found.left_out.by_reason.update(lapsed.by_reason)
+    _update_account(found, decisions.loose(), decisions.lapsed(files))
     if not (found.paths or decisions.added() or decisions.loose() or source.allow_unlabelled):
-        find_examples(source.location, options=source.options, split="train")  # raises the source's own error
+        source.find(options, "train")  # raises the source's own error
     if decisions.false_reject_rate is None and found.confirmed is not None:
         decisions = replace(decisions, false_reject_rate=_exported_rate(found))
     return found, decisions, decisions_file
+
+
+def _update_account(found: Source, labelled_loose: set[str], lapsed: LeftOut) -> None:
+    """Loose images that were labelled in review are not left out after all, and lapsed decisions are."""
+    outdated, before = set(found.left_out.notes()), list(found.left_out)
+    found.left_out.by_reason.clear()
+    for name, reason in [*(entry for entry in before if entry[0] not in labelled_loose), *lapsed]:
+        found.left_out.add(reason, name)
+    found.notes[:] = [note for note in found.notes if note not in outdated] + found.left_out.notes()
 
 
 class _Contents:

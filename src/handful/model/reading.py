@@ -21,7 +21,7 @@ from handful.model.options import NO_GROUPS
 from handful.model.pipeline import Pipeline
 from handful.model.table import ExampleTable, LabelledBy, check_size
 from handful.progress import Progress, counting, silent
-from handful.sources import Source, find_images
+from handful.sources import LeftOut, Source, find_images
 
 MOST_LISTED = 1_000_000  # unlabelled images
 MOST_NAMED = 20  # of those that cannot be read
@@ -61,7 +61,7 @@ def read_source(
         found, decisions, decisions_file, reviewed = None, Decisions(), None, []
         listed, measured = source, source.images
     else:
-        found, decisions, decisions_file = find_source(source)
+        found, decisions, decisions_file = find_source(source, pipeline.options)
         reviewed = labelled_in_review(found, decisions, decisions_file)
         paths = found.paths + [path for _, path, _ in reviewed]
         listed = ListedExamples(paths, np.array(found.labels + [label for _, _, label in reviewed], str))
@@ -105,13 +105,13 @@ def embed_examples(examples: ListedExamples, pipeline: Pipeline, progress: Progr
 
 
 def sample_unlabelled(
-    given: Any, featurizer: Featurizer, most: int, progress: Progress
+    given: Any, featurizer: Featurizer, most: int, progress: Progress, left_out: LeftOut
 ) -> tuple[dict[int, Features], int]:
     """A folder's or a list's images by their place in it, and how many it has. Of over `most`, a seeded sample."""
     is_location = isinstance(given, str | os.PathLike)
     if is_location and not os.path.lexists(given):
         raise InputError(f"There is no folder of unlabelled images at {given}: check the path.")
-    listed: Iterable[ImageInput] = find_images([given]) if is_location else given
+    listed: Iterable[ImageInput] = find_images([given], left_out) if is_location else given
     images = list(islice(listed, MOST_LISTED + 1))
     if not images:
         raise InputError(f"There are no unlabelled images{f' in {given}' if is_location else ''}: give at least one.")
@@ -127,7 +127,8 @@ def _read_unlabelled(pipeline: Pipeline, progress: Progress) -> tuple[Unlabelled
     """The unlabelled images that the options name, and notes on those that were left out."""
     if pipeline.options.unlabelled is None:
         return None, []
-    sample, total = sample_unlabelled(pipeline.options.unlabelled, pipeline.featurizer, MOST_IMAGES, progress)
+    left_out = LeftOut()
+    sample, total = sample_unlabelled(pipeline.options.unlabelled, pipeline.featurizer, MOST_IMAGES, progress, left_out)
     vectors, images, causes = [], [], []
     for place, features in sample.items():
         image = features.sample.file or place
@@ -143,4 +144,4 @@ def _read_unlabelled(pipeline: Pipeline, progress: Progress) -> tuple[Unlabelled
         notes.append(f"Left out {len(causes) - MOST_NAMED:,} more unlabelled images that cannot be read.")
     if len(sample) < total:
         notes.append(f"Used a seeded sample of {len(sample):,} of the {total:,} unlabelled images; more do not help.")
-    return UnlabelledSet(np.array(vectors), images), notes
+    return UnlabelledSet(np.array(vectors), images), notes + left_out.notes("predict")

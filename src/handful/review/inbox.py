@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,22 +18,30 @@ from handful.model.options import NO_GROUPS
 from handful.model.table import ExampleTable, objects
 from handful.review.library import Snapshot
 from handful.review.refitting import Refitter
-from handful.sources import MAX_EXAMPLES, find_images
+from handful.sources import MAX_EXAMPLES, LeftOut, find_images
 
 MOST_DROPPED = 2_000
 FOLDER_BATCH = 32  # images between two reports of progress
 
 
-def files_in(folder: Path) -> list[Path]:
-    """The images of a folder of new ones, at any depth."""
+class NewFiles(NamedTuple):
+    """A folder of new images, those that it has at any depth, and its other files."""
+
+    folder: Path
+    images: list[Path]
+    left_out: LeftOut
+
+
+def files_in(folder: Path) -> NewFiles:
     if not folder.is_dir():
         raise InputError(f"There is no folder of new images at {folder}: check the path.")
-    files = list(islice(find_images([folder]), MAX_EXAMPLES + 1))
+    left_out = LeftOut()
+    files = list(islice(find_images([folder], left_out), MAX_EXAMPLES + 1))
     if not files:
-        raise InputError(f"There are no images in {folder}: check the path.")
+        raise InputError(" ".join([f"There are no images in {folder}: check the path.", *left_out.notes("predict")]))
     if len(files) > MAX_EXAMPLES:
         raise InputError(f"{folder} has over {MAX_EXAMPLES:,} images, the page's limit: use handful predict for more.")
-    return files
+    return NewFiles(folder, files, left_out)
 
 
 class Inbox:
@@ -84,10 +93,12 @@ class Inbox:
                 names, labels = objects(map(before.title, rows)), np.full(len(rows), NO_LABEL)
                 self._list(replace(source[rows], names=names, labels=labels, paths=objects(paths)))
 
-    def read_folder(self, folder: Path, files: Sequence[Path]) -> None:
+    def read_folder(self, new: NewFiles) -> None:
         """In the background. The files stay where they are."""
-        self.reading = (0, len(files))
-        self._reader = threading.Thread(target=self._read, args=(folder, files), daemon=True)
+        self.reading = (0, len(new.images))
+        for name, reason in new.left_out:
+            self.left_out.append((Path(name).relative_to(new.folder).as_posix(), f"left out with the {reason}"))
+        self._reader = threading.Thread(target=self._read, args=(new.folder, new.images), daemon=True)
         self._reader.start()
 
     def forget_dropped(self) -> None:

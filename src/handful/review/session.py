@@ -1,12 +1,11 @@
 """One review from start to end: its decisions, the model that follows them, its new images and its state."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from handful.model.reading import ReadSource
 from handful.review.actions import Action, perform
 from handful.review.feed import Feed
-from handful.review.inbox import Inbox
+from handful.review.inbox import Inbox, NewFiles
 from handful.review.ledger import Ledger
 from handful.review.output import ModelOutput
 from handful.review.refitting import Refitter
@@ -21,16 +20,14 @@ class Session:
         new: A folder of new images, and its files, to read in the background.
     """
 
-    def __init__(
-        self, source: ReadSource, output: Path | None = None, new: tuple[Path, Sequence[Path]] | None = None
-    ) -> None:
+    def __init__(self, source: ReadSource, output: Path | None = None, new: NewFiles | None = None) -> None:
         self.ledger = Ledger(source)
         self.refitter = Refitter(self.ledger, ModelOutput(output) if output else None)
         self.inbox = Inbox(self.refitter)
         self.feed = Feed(self.refitter, self.inbox)
         self.first_screen = "label" if not self.ledger.began_with_labels else "new" if new else "examples"
         if new:
-            self.inbox.read_folder(*new)
+            self.inbox.read_folder(new)
 
     def act(self, action: Action) -> str:
         """Carry out an action, and say in words what was done."""

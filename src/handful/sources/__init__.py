@@ -3,7 +3,7 @@
 from handful.sources.descriptions import read_descriptions
 from handful.sources.examples import find_examples, sources_in
 from handful.sources.headers import column_for
-from handful.sources.inputs import find_inputs
+from handful.sources.inputs import find_inputs, find_of_one_class, stands_for_images
 from handful.sources.left_out import LeftOut, listing
 from handful.sources.options import SourceOptions
 from handful.sources.scratch import as_given
@@ -22,9 +22,11 @@ __all__ = [
     "find_examples",
     "find_images",
     "find_inputs",
+    "find_of_one_class",
     "listing",
     "one_spelling",
     "read_descriptions",
     "sources_in",
     "spreadsheet_text",
+    "stands_for_images",
 ]

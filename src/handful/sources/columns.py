@@ -94,6 +94,8 @@ def _first_values(header: Header, least: int) -> list[list[str]]:
     """By column, the cells of the first rows that have at `least` so many filled."""
     rows = [cells for number, cells in header.sheet.top if number > header.number and cells != header.cells]
     rows = [cells for cells in rows if len(filled(cells)) >= least and not is_ruler(cells)]
+    if 2 * len(of_images := [cells for cells in rows if any(map(names_image, cells))]) > len(rows):
+        rows = of_images  # without totals and units
     width = len(header.cells) or max(map(len, rows[:1]), default=2)
     width = min(width, max([2, *map(used_width, [header.cells, *rows])]))
     if width > MAX_COLUMNS:
@@ -144,22 +146,26 @@ def _folder_column(header: Header, values: list[list[str]], path: int, taken: se
 
 def _split_column(header: Header, values: list[list[str]], taken: set[int | None]) -> int | None:
     """A column that is named like one of splits and mostly names some, or else one that holds nothing but splits."""
-    unnamed = []
+    less_sure = []
     for index, cells in enumerate(values):
         key = header_key(header.cells[index]) if header.cells else ""
         if index in taken or USUAL["label"].fullmatch(key):
             continue
         splits = {cell: split_named(cell) for cell in set(filled(cells))}
         mostly_splits = 2 * sum(bool(splits.get(cell)) for cell in cells) >= len(filled(cells))
-        if (_SPLIT_HEADER.fullmatch(key) and mostly_splits) or (_SPLIT_FLAG.fullmatch(key) and _are_marks(cells)):
+        is_named = mostly_splits if _SPLIT_HEADER.fullmatch(key) else _SPLIT_FLAG.fullmatch(key) and _are_marks(cells)
+        if is_named and splits:
             return index
-        if len(values) > 2 and all(splits.values()) and len(set(splits.values())) > 1:
-            unnamed.append(index)
-    return unnamed[0] if unnamed else None
+        # A named column may be blank in all of the first rows, and name a split further down.
+        if is_named or (len(values) > 2 and all(splits.values()) and len(set(splits.values())) > 1):
+            less_sure.append(index)
+    return less_sure[0] if less_sure else None
 
 
 def _are_marks(cells: list[str]) -> bool:
-    return {cell.lower() for cell in cells} <= YES | NO
+    """Whether a column holds yes and no. A stray `n/a` is left for its row's error, but a 2 makes it a count."""
+    others = [cell for cell in cells if cell.lower() not in YES | NO]
+    return 4 * len(others) <= len(filled(cells)) and not any(cell.isascii() and cell.isdigit() for cell in others)
 
 
 def _named_for_labels(header: Header) -> list[int]:
@@ -189,10 +195,12 @@ def _one_hot_columns(header: Header, values: list[list[str]], path: int, export:
     if len(classes) < 2 or not _SURELY_LABELS.intersection(keys[index] for index in named):
         return classes if len(classes) > 1 else []
     times_marked = Counter(row for index in classes for row in marked[index])
-    share_once = list(times_marked.values()).count(1) / len(values[path])
-    are_flags = any(re.match(r"(is|has)[ _]", header.cells[index].strip().lower()) for index in classes)
-    in_use = sum(bool(marked[index]) for index in classes)
-    return classes if not are_flags and in_use > 1 and share_once >= (1 if in_use == 2 else 0.9) else []
+    once, in_use = list(times_marked.values()).count(1), sum(bool(marked[index]) for index in classes)
+    if in_use < 2 or any(re.match(r"(is|has)[ _]", header.cells[index].strip().lower()) for index in classes):
+        return []
+    if len(classes) == 2:  # labels of 0 and 1 beside one flag look the same, unless every row has just one mark
+        return classes if once == len(values[path]) else []
+    return classes if once >= 0.9 * len(times_marked) and 4 * once >= 3 * len(values[path]) else []
 
 
 def _label_column(

@@ -10,9 +10,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-from PIL import Image
-
 from handful.image_files import open_file
 
 MASKS = "masks of other images"
@@ -140,6 +137,9 @@ def _accompanies(kind: _Kind, path: Path, partner: Path) -> bool:
 
 def _content(path: Path) -> _Content | None:
     """None if it cannot be told cheaply."""
+    import numpy as np  # here, because `handful --help` imports this package and must stay quick
+    from PIL import Image
+
     try:
         with open_file(path) as stream, Image.open(stream, formats=_FORMATS) as image:
             pixels = image.width * image.height

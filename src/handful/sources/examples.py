@@ -1,7 +1,6 @@
 """Find the labelled examples in whatever a user points at."""
 
 import os
-import unicodedata
 from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
@@ -15,7 +14,7 @@ from handful.sources.folders import is_occasion
 from handful.sources.layouts import read_layout, tables_among
 from handful.sources.options import Request, SourceOptions
 from handful.sources.scratch import as_given
-from handful.sources.source import Source, listing, one_spelling
+from handful.sources.source import Source, listing, loose_spelling, one_spelling
 from handful.sources.tables import read_table
 from handful.sources.walking import folders_and_files, is_folder
 
@@ -29,6 +28,7 @@ def find_examples(
     split: str | None = None,
     allow_unlabelled: bool = False,
     known_classes: Collection[str] = (),
+    folders_are_groups: bool = False,
 ) -> Source:
     """List the examples in a folder of class folders, sorted, or in a table of paths and labels, in row order.
 
@@ -40,6 +40,7 @@ def find_examples(
         split: Which part to read of a data set that has several: "train" or "test". None refuses such a set.
         allow_unlabelled: Whether a source may have unlabelled images alone.
         known_classes: Names that are surely classes, which show what level of nested folders holds them.
+        folders_are_groups: Whether the folders inside a class are known to be groups of shots, and no classes.
 
     Raises:
         InputError: If there are no examples or too many, or if the layout leaves a doubt.
@@ -47,14 +48,14 @@ def find_examples(
     options = options or SourceOptions()
     options = replace(options, encoding=encoding or options.encoding)
     known = frozenset(map(one_spelling, known_classes))
-    request = Request(options, limited, options.split or split, allow_unlabelled, known)
+    request = Request(options, limited, options.split or split, allow_unlabelled, known, folders_are_groups)
     path = Path(source)
     archive = enclosing_archive(path)
     found = _read_archive(archive, path.relative_to(archive), request) if archive else _read(path, request)
-    found.notes.extend(found.left_out.notes())
+    found.notes.extend(found.left_out.notes("evaluate" if split == "test" else "fit"))
     spellings = defaultdict(list)
     for label in dict.fromkeys(found.labels):
-        spellings[unicodedata.normalize("NFKC", label).casefold().strip().rstrip(".")].append(label)
+        spellings[loose_spelling(label)].append(label)
     found.notes.extend(
         f"The classes {listing(labels)} are spelled almost alike and were kept apart."
         for labels in spellings.values()

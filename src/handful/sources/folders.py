@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from handful.errors import InputError
@@ -40,7 +40,7 @@ def read_class_folders(root: Path, folders: list[Path], loose: list[Path], reque
         source.left_out.add(reason, _name(path, root))
     above = {path: tuple(_name(path, root).split("/")[:-1]) for path in images if path not in companions}
     above = _in_one_split(source, above, request)
-    level = request.options.class_level or _class_level(root, list(above.values()), request.known_classes, source.notes)
+    level = request.options.class_level or _class_level(root, list(above.values()), request, source.notes)
     for path, names in above.items():
         known = [] if request.options.class_level else [name for name in names if name in request.known_classes]
         if label := known[0] if known else _label(names, level):
@@ -109,12 +109,12 @@ def _label(names: Folders, level: str) -> str:
     return "/".join(named if level == "all" else named[-1:])
 
 
-def _class_level(root: Path, above: list[Folders], known_classes: Collection[str], notes: list[str]) -> str:
+def _class_level(root: Path, above: list[Folders], request: Request, notes: list[str]) -> str:
     """The level of folders that holds the classes. The first does, unless the folders' names speak against it."""
     inside: dict[str, Counter[str]] = defaultdict(Counter)  # by top folder, the images in each of its own folders
     for names in filter(None, above):
         inside[names[0]][names[1] if len(names) > 1 else ""] += 1
-    hits = Counter(hit for names in set(above) for hit in enumerate(names, 1) if hit[1] in known_classes)
+    hits = Counter(hit for names in set(above) for hit in enumerate(names, 1) if hit[1] in request.known_classes)
     if levels := Counter(level for level, _ in hits):
         return str(max(sorted(levels), key=levels.__getitem__))
     nested = [top for top, counts in inside.items() if 10 * counts[""] <= counts.total()]
@@ -126,7 +126,7 @@ def _class_level(root: Path, above: list[Folders], known_classes: Collection[str
             return "0"
         if nested and sum(name.isdecimal() for name in counts) > 1:
             headings = [top]
-    if not headings:
+    if not headings or request.folders_are_groups:
         return "1"
     top = headings[0]
     inner = [name for name in inside[top] if name]
@@ -137,12 +137,12 @@ def _class_level(root: Path, above: list[Folders], known_classes: Collection[str
         return "1"
     repeat = any(count > 1 for count in Counter(name for counts in inside.values() for name in counts if name).values())
     if all(map(is_occasion, inside)) and (repeat or len(inside) == 1):
-        below = _class_level(root, [names[1:] for names in above if len(names) > 1], known_classes, notes)
+        below = _class_level(root, [names[1:] for names in above if len(names) > 1], request, notes)
         notes.append(f"Took the classes from the folders inside {listing(list(inside))}. --class-level 1 would not.")
         return str(int(below) + 1)
     raise InputError(
         f"{root} has folders within folders, and either could be the classes. Give --class-level 1 for "
-        f"{listing(list(inside), 3)}, --class-level 2 for {listing(inner, 3)} and the like, or --class-level all for "
+        f"{listing(list(inside), 3)}, --class-level 2 for {listing(inner, 3)}, or --class-level all for "
         f"classes such as {listing([f'{top}/{inner[0]}'])}."
     )
 

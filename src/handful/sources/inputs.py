@@ -7,6 +7,7 @@ from pathlib import Path
 from handful.errors import InputError
 from handful.image_files import is_image
 from handful.sources.archives import enclosing_archive, unpack
+from handful.sources.companions import find_companions
 from handful.sources.left_out import LeftOut
 from handful.sources.options import Request, SourceOptions
 from handful.sources.tables import TABLE_SUFFIXES, read_table
@@ -38,6 +39,22 @@ def find_inputs(
             if len(listed) == 1:
                 raise
             yield path
+
+
+def find_of_one_class(paths: Sequence[Path], left_out: LeftOut, options: SourceOptions) -> list[Path]:
+    """Like `find_inputs`, for images that are to be examples: without their masks and other companions."""
+    images = list(find_inputs(paths, left_out, options))
+    companions: dict[Path, str] = {}
+    for folder in {path if is_folder(path) else path.parent for path in paths}:
+        companions |= find_companions([image for image in images if image.is_relative_to(folder)], folder)
+    for path in filter(companions.__contains__, images):
+        left_out.add(companions[path], str(path))
+    return [image for image in images if image not in companions]
+
+
+def stands_for_images(path: Path) -> bool:
+    """Whether a path is a folder, a table or an archive, and not one image."""
+    return is_folder(path) or _is_packed_or_table(path)
 
 
 def _is_table(path: Path) -> bool:

@@ -137,7 +137,7 @@ def _account_for_unlisted(source: Source, root: Path, tables: list[Path]) -> Non
     files = [path for path in walk(root) if os.path.normpath(path) not in listed and path.stem not in passed_over]
     for path in files:
         reason = "images that the table does not list" if is_image(path) else why_no_image(path)
-        source.left_out.add(reason, relative_name(path, root))
+        source.left_out.add(reason, relative_name(path, source.origin.parent))
 
 
 def _is_poor_stand_in(chosen: Path, all_parts: list[Path], split: str | None) -> bool:

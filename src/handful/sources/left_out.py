@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 MOST_NAMED = 5
+LONGEST_NAME = 80
 
 # Each reason completes the sentence "Left out ...".
 CLIPS = "video clips"
@@ -28,16 +29,21 @@ class LeftOut:
     def __len__(self) -> int:
         return sum(map(len, self.by_reason.values()))
 
-    def notes(self) -> list[str]:
-        """A sentence for each reason, which names the first files and counts the rest."""
-        whole_list = " The command handful files lists them all."
+    def notes(self, command: str = "fit") -> list[str]:
+        """A sentence for each reason, which names the first files and counts the rest. `command` read the files."""
+        whole_list = f" handful files{f' --for {command}' * (command != 'fit')} lists them all."
         return [
-            f"Left out {reason}: {listing(names)}.{whole_list * (len(names) > MOST_NAMED)}"
+            f"Left out {reason}: {listing(list(map(_end_of, names)))}.{whole_list * (len(names) > MOST_NAMED)}"
             for reason, names in self.by_reason.items()
         ]
 
 
+def _end_of(path: str) -> str:
+    """The end of a long path says which file it is."""
+    return path if len(path) <= LONGEST_NAME else f"...{path[3 - LONGEST_NAME :]}"
+
+
 def listing(names: Sequence[str], most: int = MOST_NAMED) -> str:
     """The first few names, quoted, for a note or a message."""
-    shown = ", ".join(repr(name[:80]) for name in names[:most])
+    shown = ", ".join(repr(name[:LONGEST_NAME]) for name in names[:most])
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

@@ -54,5 +54,6 @@ class Request:
     split: str | None
     allow_unlabelled: bool = False
     known_classes: Collection[str] = ()
+    folders_are_groups: bool = False
     unpacked: Path | None = None
     with_labels: bool = True

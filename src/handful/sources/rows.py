@@ -181,7 +181,7 @@ def _written(cells: list[str], columns: Columns, is_exact: bool) -> list[str]:
     cell = cells[columns.label or 0]
     # Spaces around a label are a slip, unless Handful wrote them or the class folder has them too.
     if not is_exact and original_text(cell) not in cells[columns.path].replace("\\", "/").split("/")[:-1]:
-        cell = cell.strip()
+        cell = cell.strip().strip("\0")  # fixed-width exports fill a cell up with NULs
         if _PYTHON_LIST.fullmatch(cell):
             return list(dict.fromkeys(filled(re.findall("'([^']*)'", cell))))
         if cell.startswith(("[", '{"')):

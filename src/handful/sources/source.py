@@ -61,6 +61,11 @@ def one_spelling(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
+def loose_spelling(label: str) -> str:
+    """A label without what differs between two people's typing: case, width, spaces around it and a final full stop."""
+    return unicodedata.normalize("NFKC", label).casefold().strip().rstrip(".")
+
+
 def header_key(cell: str) -> str:
     """A header without its case, spaces and punctuation."""
     return re.sub(r"[\s_\-:.*#\"'`\ufeff]", "", unicodedata.normalize("NFKC", cell)).lower()

@@ -2,9 +2,10 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from handful.errors import InputError
 from handful.image_files import identify, open_file
@@ -20,7 +21,7 @@ from handful.sources.parquet import parquet_sheet, shard_count
 from handful.sources.records import is_json, json_sheet
 from handful.sources.rows import SEVERAL_CLASSES, Entry, RowReader
 from handful.sources.sheets import Sheet
-from handful.sources.source import Source, check_limits, header_key, listing, one_spelling
+from handful.sources.source import Source, check_limits, header_key, listing, loose_spelling, one_spelling
 from handful.sources.splits import split_in
 from handful.sources.text_tables import original_text, text_sheets, to_text
 from handful.sources.workbooks import xlsx_sheets
@@ -52,7 +53,7 @@ def read_table(table: Path, request: Request, around: Path | None = None, shards
         rows = RowReader(header, columns, export, request, notes)
         split_by_folder = (around is not None and not split_in(table.name)) or request.options.split is not None
         entries = list(_limited(rows.entries(split_by_folder), request.limited))
-        entries = _without_compound_labels(entries, request, rows)
+        entries = _without_compound_labels(entries if export.is_exact else _respelled(entries, notes), request, rows)
         if not entries:
             causes = [*notes, *rows.left_out.notes()]
             raise InputError(" ".join([f"it has no rows below the headers {listing(header.cells, 12)}.", *causes]))
@@ -71,8 +72,9 @@ def read_table(table: Path, request: Request, around: Path | None = None, shards
     source = replace(source, layout=f"the table {table.name}", origin=table)
     source = _with_other_columns(source, header, columns, entries)
     episodes = [cells for name, cells in source.columns.items() if header_key(name) == "episode"]
-    if export is TIMELAPSE and episodes and source.groups is None:
-        return replace(source, groups=episode_groups(episodes[0], [entry.folder for entry in entries]))
+    if export is TIMELAPSE and episodes and source.paths and source.groups is None:
+        folders = ["/".join(PurePosixPath(name).parts[:-1]) for name in source.names]
+        return replace(source, groups=episode_groups(episodes[0], folders))
     return source
 
 
@@ -117,6 +119,19 @@ def _limited(entries: Iterator[Entry], limited: bool) -> Iterator[Entry]:
             classes.add(entry.label)
             check_limits(examples, len(classes))
         yield entry
+
+
+def _respelled(entries: list[Entry], notes: list[str]) -> list[Entry]:
+    """A stray `Cat` among many `cat` is a slip. `A` and `a` are two classes, as are spellings with a folder each."""
+    counts, usual = Counter(entry.label for entry in entries), dict[str, str]()
+    with_folder = {entry.label for entry in entries if entry.label in re.split(r"[/\\]", entry.name)[:-1]}
+    slips = {}
+    for label, count in counts.most_common():
+        meant = usual.setdefault(loose_spelling(label), label)
+        if 2 * count <= counts[meant] and len(loose_spelling(label)) > 2 and label not in with_folder:
+            slips[label] = meant
+            notes.append(f"Took the label {listing([label])} for the much commoner {listing([meant])}.")
+    return [entry._replace(label=slips[entry.label]) if entry.label in slips else entry for entry in entries]
 
 
 def _without_compound_labels(entries: list[Entry], request: Request, rows: RowReader) -> list[Entry]:
