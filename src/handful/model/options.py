@@ -20,6 +20,7 @@ Location = str | os.PathLike[str]
 DEFAULT_TASK = "classification"
 DEFAULT_RATE = 0.05
 DEFAULT_ESCAPE_RATE = 0.1  # nine defective parts can promise this
+DEFAULT_REVIEW_RATE = 0.2
 LARGEST_SCALE = 8
 AUTO_GROUPS, NO_GROUPS = "auto", "none"
 
@@ -172,6 +173,15 @@ class FitOptions:
         float,
         "SHARE",
         "With --good: the share of defective parts that may pass. Default: 0.1.",
+        check_rate,
+        stored=True,
+        only_for="inspection",
+    )
+    review_rate: float | None = option(
+        None,
+        float,
+        "SHARE",
+        "With --good and few or no defective examples: the share of good parts that may be stopped. Default: 0.2.",
         check_rate,
         stored=True,
         only_for="inspection",

@@ -3,7 +3,10 @@
 import numpy as np
 
 from handful.features.featurizer import Arrays, Record
+from handful.heads import HeldOut
 from handful.heads.examples import number_by_appearance, shares_of
+from handful.heads.threshold import threshold_for
+from handful.model.options import DEFAULT_REVIEW_RATE
 from handful.model.pipeline import under
 from handful.model.table import LabelledBy
 
@@ -58,3 +61,14 @@ def _to_version_3(record: Record, arrays: Arrays) -> None:
     arrays.update(held_out_scores=held_out.pop("scores"), held_out_weights=shares_of(held_out["group"]))
     arrays.update({f"held_out/{name}": array for name, array in held_out.items()})
     arrays["audit/x"], arrays["audit/y"] = arrays["spot"].T
+    record["rule"]["stop_rate"] = None
+    if not held_out["defective"].any():
+        _add_review_band(record["rule"], HeldOut(arrays["held_out_scores"], arrays["held_out_weights"]))
+
+
+def _add_review_band(rule: Record, good: HeldOut) -> None:
+    """These passed nearly every score that a good example had. The unknown score keeps its unit, the old limit."""
+    bulk = threshold_for(good, DEFAULT_REVIEW_RATE, rule["pass_up_to"])
+    limit = min(float(np.float32(bulk.value)), rule["pass_up_to"])
+    stop_rate = bulk.rate and max(bulk.rate, rule["false_reject_rate"])
+    rule.update(unknown_above=limit / rule["pass_up_to"], pass_up_to=limit, stop_rate=stop_rate)

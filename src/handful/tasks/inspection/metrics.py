@@ -16,6 +16,7 @@ from handful.tasks.inspection.rule import (
     InspectionRule,
     asked_escape_rate,
     is_good,
+    parts_in,
     parts_needed,
     rule_of,
     side_of,
@@ -122,7 +123,7 @@ class Promise:
 def promise_of(model: Model) -> Promise:
     held_out, limits = model.held_out, rule_of(model)
     false_reject_rate, escape_rate = model.false_reject_rate, asked_escape_rate(model.options)
-    good_parts, defective_parts = (len(np.unique(side_of(held_out, defective)[1])) for defective in (False, True))
+    good_parts, defective_parts = (parts_in(side_of(held_out, defective)) for defective in (False, True))
     return Promise(
         false_rejects=Rate.of(limits.false_reject_rate, good_parts) if limits.false_reject_rate else None,
         escapes=Rate.of(limits.escape_rate, defective_parts) if limits.escape_rate else None,

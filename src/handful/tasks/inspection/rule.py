@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any, Self, cast
 
@@ -12,8 +12,9 @@ import numpy as np
 from handful.errors import InputError
 from handful.heads.base import Array, HeldOut
 from handful.heads.examples import shares_of
+from handful.heads.threshold import ROUNDING, threshold_for
 from handful.model.model import Model
-from handful.model.options import DEFAULT_ESCAPE_RATE, FitOptions, asked_rate, label_texts
+from handful.model.options import DEFAULT_ESCAPE_RATE, DEFAULT_REVIEW_RATE, FitOptions, asked_rate, label_texts
 from handful.model.rule import Outputs, Prediction, Rule
 
 DEFAULT_PASS, DEFAULT_FAIL = 1.5, 2.5  # where no good part can be held out
@@ -23,7 +24,8 @@ DEFAULT_KIND_WITHIN = 0.5  # of cosine distance, where no kind has two parts
 LEAST_KIND_WITHIN = 0.2
 UNNAMED_SHARE = 0.1  # of the defects of known kinds may be called unknown
 JUST_BELOW = 1 - 1e-6  # a defect that sets the limit must not pass it
-ROUNDING = 1e-9
+WIDE_GAP = 1.25  # times the worst good score; defects beyond this leave room for a margin on both sides
+PASS_MARGIN = 1.05
 
 
 class Decision(StrEnum):
@@ -63,41 +65,45 @@ class InspectionRule(Rule):
         kind_within: A defect farther than this from every kind is unknown.
         false_reject_rate, escape_rate: The shares that are promised, on average over sets of examples. Each is above
             the rate that was asked for if there are too few parts for that, and None if nothing can be promised.
+        stop_rate: The same for the good parts that do not pass. None also where defective examples set the pass limit.
     """
 
     pass_up_to: float
     fail_above: float
     kind_within: float
     escape_rate: float | None
+    stop_rate: float | None
 
     @classmethod
     def calibrate(cls, held_out: HeldOut, options: FitOptions, default_threshold: float) -> Self:
-        """The limits are float32 numbers, so that the export compares as Python does.
+        """The limits are float32 numbers, so that the export compares as Python does."""
+        good, bad = side_of(held_out, defective=False), side_of(held_out, defective=True)
+        needed = threshold_for(good, asked_rate(options), DEFAULT_FAIL)
+        bulk = threshold_for(good, max(asked_review_rate(options), asked_rate(options)), DEFAULT_PASS)
+        escape = threshold_for(replace(bad, scores=-bad.scores), asked_escape_rate(options), -np.inf)
+        is_too_few = needed.rate is not None and _exceeds(needed.rate, asked_rate(options))
+        fail_above = _prediction_bound(asked_rate(options), good) if is_too_few else needed.value
 
-        The pass limit is never above what the good parts need, even if the defective examples would allow it: a kind
-        that was never shown may be fainter than they are.
-        """
-        false_reject_rate, escape_rate = asked_rate(options), asked_escape_rate(options)
-        (good, good_parts), (bad, bad_parts) = side_of(held_out, False), side_of(held_out, True)
-        pass_up_to, fail_above, rejected, escaped = DEFAULT_PASS, DEFAULT_FAIL, None, None
-        if len(good):
-            pass_up_to = fail_above = exceeded_by(false_reject_rate, good, good_parts)
-            rejected = _promised(false_reject_rate, good_parts)
-            if rejected > false_reject_rate:
-                fail_above = _beyond(false_reject_rate, good, good_parts)
-        if len(bad):
-            pass_up_to = min(pass_up_to, -exceeded_by(escape_rate, -bad, bad_parts) * JUST_BELOW)
-            escaped = _promised(escape_rate, bad_parts)
-        kind_distance, group = held_out.details["kind_distance"], held_out.details["group"]
-        named, kind_within = ~np.isnan(kind_distance), DEFAULT_KIND_WITHIN
-        if named.any():
-            kind_within = exceeded_by(UNNAMED_SHARE, kind_distance[named], group[named])
-        limits = np.array([pass_up_to, fail_above, max(kind_within, LEAST_KIND_WITHIN)], np.float32)
-        limits = limits.clip(max=HIGHEST_LIMIT)
-        return cls(default_threshold, rejected, float(limits[0]), float(limits[1]), float(limits[2]), escaped)
+        gap = bad.scores.min() / good.scores.max() if len(bad.scores) and len(good.scores) else 0.0
+        if gap >= WIDE_GAP:
+            # The pass limit stays near the good parts, because a kind that was never shown may be fainter.
+            pass_up_to, stopped = PASS_MARGIN * needed.value, needed.rate
+            fail_above = max(fail_above, needed.value * min(np.sqrt(gap), MOST_STRETCH))
+        elif needed.rate is None or escape.rate is None or _exceeds(escape.rate, asked_escape_rate(options)):
+            pass_up_to, stopped = bulk.value, bulk.rate  # Too few defects are known to say what else may pass.
+        else:
+            pass_up_to, stopped = needed.value, needed.rate
+        if -escape.value * JUST_BELOW < pass_up_to:
+            pass_up_to, stopped = -escape.value * JUST_BELOW, None
+        limits = np.array([pass_up_to, fail_above, _kind_within(held_out)], np.float32).clip(max=HIGHEST_LIMIT).tolist()
+        return cls(default_threshold, needed.rate, limits[0], limits[1], limits[2], escape.rate, stopped)
+
+    def limits(self, names: list[str]) -> dict[str, np.ndarray]:
+        """The graph's unknown score is in units of the limit that it is given, and `unknown_above` in the same."""
+        return Rule.limits(replace(self, pass_up_to=self.pass_up_to / self.unknown_above), names)
 
     def with_threshold(self, value: float, held_out: HeldOut) -> Self:
-        raise InputError("An inspection model's limits follow from its rates: set false_reject_rate and escape_rate.")
+        raise InputError("An inspection model's limits follow from its rates: set false_reject_rate and the others.")
 
     def passes(self, defect_score: Array) -> Array:
         return defect_score <= self.pass_up_to
@@ -134,10 +140,19 @@ def asked_escape_rate(options: FitOptions) -> float:
     return DEFAULT_ESCAPE_RATE if options.escape_rate is None else float(options.escape_rate)
 
 
-def side_of(held_out: HeldOut, defective: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The held-out scores and the groups of the good or of the defective examples."""
+def asked_review_rate(options: FitOptions) -> float:
+    return DEFAULT_REVIEW_RATE if options.review_rate is None else float(options.review_rate)
+
+
+def side_of(held_out: HeldOut, defective: bool) -> HeldOut:
+    """The held-out scores of the good or of the defective examples, with their detail `group`."""
     chosen = held_out.details["defective"].astype(bool) == defective
-    return held_out.scores[chosen], held_out.details["group"][chosen]
+    group = held_out.details["group"][chosen]
+    return HeldOut(held_out.scores[chosen], shares_of(group), {"group": group})
+
+
+def parts_in(side: HeldOut) -> int:
+    return len(np.unique(side.details["group"]))
 
 
 def parts_needed(rate: float) -> float:
@@ -145,30 +160,25 @@ def parts_needed(rate: float) -> float:
     return float(np.ceil(1 / rate - 1 - ROUNDING)) if rate else np.inf
 
 
-def _promised(rate: float, group: np.ndarray) -> float:
-    parts = len(np.unique(group))
-    return rate if parts >= parts_needed(rate) else 1 / (parts + 1)
+def _exceeds(promised: float, asked: float) -> bool:
+    return promised > asked + ROUNDING
 
 
-def exceeded_by(rate: float, scores: np.ndarray, group: np.ndarray) -> float:
-    """The value that this share of new parts exceed on average, at most the highest score.
-
-    The k-th lowest of n parts lies above k / (n + 1) of all parts. A part's shots share its rank between them.
-    """
-    order = np.argsort(scores)
-    weights = shares_of(group)[order]
-    ranks = np.cumsum(weights) + (1 - weights) / 2
-    return float(np.interp((1 - rate) * (weights.sum() + 1), ranks, scores[order]))
-
-
-def _beyond(rate: float, scores: np.ndarray, group: np.ndarray) -> float:
+def _prediction_bound(rate: float, good: HeldOut) -> float:
     """For a rate that so few parts cannot show: Student's prediction bound, as if the scores were log-normal."""
     from scipy.special import stdtrit
 
-    parts, logs, highest = len(np.unique(group)), np.log(scores), float(scores.max())
+    parts, logs, highest = parts_in(good), np.log(good.scores), float(good.scores.max())
     if parts < 2 or rate == 0:
         return MOST_STRETCH * highest
-    mean = np.average(logs, weights=shares_of(group))
-    variance = np.average((logs - mean) ** 2, weights=shares_of(group)) * (parts + 1) / (parts - 1)
+    mean = np.average(logs, weights=good.weights)
+    variance = np.average((logs - mean) ** 2, weights=good.weights) * (parts + 1) / (parts - 1)
     bound = mean + stdtrit(parts - 1, 1 - rate) * np.sqrt(variance)
     return float(np.exp(np.clip(bound, np.log(highest), np.log(MOST_STRETCH * highest))))
+
+
+def _kind_within(held_out: HeldOut) -> float:
+    distances, group = held_out.details["kind_distance"], held_out.details["group"]
+    named = ~np.isnan(distances)
+    limit = threshold_for(HeldOut(distances[named], shares_of(group[named])), UNNAMED_SHARE, DEFAULT_KIND_WITHIN)
+    return max(limit.value, LEAST_KIND_WITHIN)

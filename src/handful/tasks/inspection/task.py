@@ -133,7 +133,7 @@ class Inspection(Task):
         return Headline("Escapes", promise.escapes.value if promise.escapes else None, self.summary(model, promise))
 
     def score_scale(self, model: Model) -> ScoreScale:
-        good, summary = side_of(model.held_out, defective=False)[0], words.scrap_summary(self.estimate(model))
+        good, summary = side_of(model.held_out, defective=False).scores, words.scrap_summary(self.estimate(model))
         rule = rule_of(model)
         return ScoreScale(rule.fail_above, good, summary, {"pass": rule.pass_up_to, "fail": rule.fail_above})
 
