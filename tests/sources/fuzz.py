@@ -21,8 +21,13 @@ from pathlib import Path
 
 from handful.errors import InputError
 from handful.images import decode, find_reading
+from handful.images.capture import read_capture
 from handful.sources import SourceOptions, find_examples
+from tests.images import test_colour_codes as codes
+from tests.images import test_decoding as decoding
 from tests.images import test_instruments as images
+from tests.images import test_like_the_examples as like
+from tests.images.test_capture import BEYOND_PILLOW
 from tests.sources import packing
 from tests.sources import test_archives as archives
 from tests.sources import test_other_tools as tables
@@ -66,7 +71,9 @@ def seeds(reader):
         "zip": ("zip", [listed, *(data for name, data in archives.ARCHIVES.items() if "zip" in name.lower())]),
         "tar": ("tar", [data for name, data in archives.ARCHIVES.items() if "zip" not in name.lower()]),
         "stack": ("image", [*(write(planes) for write in images.STACKS.values()), images.tiff(planes[0] / 7)]),
-        "raw": ("image", list(images.RAW_FILES.values())),
+        "raw": ("image", [*images.RAW_FILES.values(), *BEYOND_PILLOW.values()]),
+        "measured": ("image", measured_files()),
+        "picture": ("image", picture_files()),
     }[reader]
 
 
@@ -109,6 +116,18 @@ class Finding(BaseException):
     """Not an `Exception`, which the readers would turn into their own error."""
 
 
+def measured_files():
+    with_gaps = [content for content in like.WITH_GAPS.values() if isinstance(content, bytes)]
+    bands = [write(like.GRAIN[:6, :6]) for write in like.FOUR_BANDS.values()]
+    return [*with_gaps, *bands, like.png(like.GRAIN[:6, :6].astype(int) * 9)]
+
+
+def picture_files():
+    pixels = like.GRAIN[:8, :8, :3]
+    turned = [decoding.saved(pixels, kind, exif=decoding.exif(6)) for kind in decoding.FORMATS]
+    return [*turned, *(write(pixels, 9, 16) for write in (codes.avif, codes.heic, codes.png))]
+
+
 def hang(*_):
     raise Finding("a hang")
 
@@ -125,6 +144,7 @@ def forbid_writes_outside(folder):
 
 def attempt(file, generator):
     if file.suffix == ".image":
+        read_capture(file.read_bytes())
         decode(file, reading=find_reading([file]))
     else:
         options = SourceOptions(unclear_rows=generator.choice([None, None, "skip", "join"]))
@@ -136,6 +156,7 @@ def main(reader, seconds="600", seed="0"):
     work = Path(tempfile.mkdtemp(prefix=f"fuzz-{reader}-"))
     file = packing.write(work / "set", tables.NAMES) / f"input.{ending}"
     tempfile.tempdir = str(work / "unpacked")
+    os.environ["HANDFUL_CACHE"] = str(work / "cache")
     forbid_writes_outside(work)
     signal.signal(signal.SIGPROF, hang)
     runs, accepted, findings, end = 0, 0, set(), time.process_time() + float(seconds)
