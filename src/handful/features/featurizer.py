@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -20,7 +19,7 @@ from handful.features.samples import Features, OpenSample, Sample
 from handful.graphs.runtime import available_cores
 from handful.groups import SIGNATURE_VERSION, signature_of
 from handful.heads.parallel import one_thread_if_small
-from handful.images import ImageInput, Reading, find_reading
+from handful.images import ImageInput, Reading, decoding_key, find_reading, holding_memory
 
 if TYPE_CHECKING:
     from handful.graphs.builder import GraphBuilder
@@ -49,7 +48,7 @@ class Featurizer:
     Attributes:
         spaces: The widths of the embedding spaces, which lie side by side in a vector.
         encoder: None for a model that is given vectors.
-        reading: How instruments' images become pixels, if the examples are such.
+        reading: How images become pixels. It is None before the fit, and in older models of ordinary pictures.
     """
 
     spaces: tuple[int, ...]
@@ -94,6 +93,7 @@ class Featurizer:
 
     # Features
 
+    @holding_memory()
     def features_of(self, given: Sample | ImageInput, caches: Caches | None = None, signed: bool = False) -> Features:
         """Work on the calling thread. An unreadable sample is a result, and not an exception.
 
@@ -126,6 +126,7 @@ class Featurizer:
             finally:
                 pool.shutdown(cancel_futures=True)
 
+    @holding_memory()
     def signature_of(self, sample: Sample) -> bytes | None:
         """A sample's signature alone, or None if it cannot be read."""
         try:
@@ -134,12 +135,12 @@ class Featurizer:
             return None
 
     def open_caches(self) -> Caches:
-        reading = json.dumps(self.reading, sort_keys=True) if self.reading else ""
+        reading = decoding_key(self.reading)
         signatures = Cache("signatures", f"{SIGNATURE_VERSION}/{self.least_jpeg_side}/{reading}")
         return Caches(self._open_cache(reading), signatures)
 
     def _open_cache(self, reading: str) -> Cache:
-        return Cache("embeddings", self.network.spec.fingerprint + reading)
+        return Cache("embeddings", f"{self.network.cache_key}/{reading}")
 
     def _encode(self, opened: OpenSample) -> bytes:
         """The features, as the cache holds them."""

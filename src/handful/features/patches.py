@@ -73,7 +73,7 @@ class PatchFeaturizer(Featurizer):
 
     def _open_cache(self, reading: str) -> Cache:
         tiling = f"{self.tiling.scale}/{self.tiling.fewest}/{self.tiling.most}"
-        return Cache("patches", f"{self.network.spec.fingerprint}/{FRAME_VERSION}/{tiling}/{reading}")
+        return Cache("patches", f"{self.network.cache_key}/{FRAME_VERSION}/{tiling}/{reading}")
 
     def _encode(self, opened: OpenSample) -> bytes:
         frame = encode_frame(opened.picture, self.network, self.tiling)

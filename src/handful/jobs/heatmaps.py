@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from handful.errors import UnreadableImageError
-from handful.images import decode
+from handful.images import decode, holding_memory
 from handful.jobs.sorting import NumberedFiles
 from handful.model.model import Model
 
@@ -18,13 +18,19 @@ def with_heatmaps(folder: Path, rows: Iterable[dict[str, Any]], model: Model) ->
     files = NumberedFiles()
     for row in rows:
         outputs, target = row.pop("drawn", None), None
-        try:
-            picture = decode(row["path"], None, model.featurizer.reading) if outputs else None
-        except UnreadableImageError:  # it has gone since it was answered
-            picture = None
-        if picture:
-            content = io.BytesIO()
-            model.task.draw(model, outputs, picture).save(content, "PNG", compress_level=1)
+        if outputs and (content := _drawn(model, outputs, row["path"])):
             stem = Path(row["path"]).stem.encode(errors="replace")[:MOST_NAME_BYTES].decode(errors="ignore")
-            target = str(files.write(folder / f"{stem}.png", content.getvalue()))
+            target = str(files.write(folder / f"{stem}.png", content))
         yield row | {"heatmap": target}
+
+
+@holding_memory()
+def _drawn(model: Model, outputs: Any, path: str) -> bytes | None:
+    """The heat map as a PNG, or None if the file has gone since it was answered."""
+    try:
+        picture = decode(path, None, model.featurizer.reading)
+    except UnreadableImageError:
+        return None
+    content = io.BytesIO()
+    model.task.draw(model, outputs, picture).save(content, "PNG", compress_level=1)
+    return content.getvalue()
