@@ -9,6 +9,8 @@ from handful.graphs.builder import GraphBuilder
 from handful.graphs.tracing import Namespace, Traced
 
 UNIT = 2**22  # Pillow's weights are whole multiples of 1 / UNIT
+BANDS = 16  # of the new pixels. Each reads only the old ones near it, which divides the work by about as much.
+REACH = 2  # of the cubic, in pixels of the coarser image
 
 
 def squared(graph: GraphBuilder, image: str, size: int, crop: bool = False) -> str:
@@ -27,30 +29,39 @@ def scaled(graph: GraphBuilder, image: str, height: int | str, width: int | str)
     The new height and width are numbers, or int64 scalars of the graph.
     """
     xp = Namespace(graph)
-    levels = xp.astype(Traced(graph, graph("Transpose", image, perm=[0, 3, 1, 2]), np.uint8), np.float64)
-    # Nothing is transposed or scaled beside a product: runtimes before 1.26 fuse that, but not for float64.
-    levels = _rounded(levels @ _weights(levels.node("Shape")[3], width, old_axis=0))
-    levels = _rounded(_weights(levels.node("Shape")[2], height, old_axis=1) @ levels)
-    return xp.permute_dims(xp.astype(levels, np.uint8), [0, 2, 3, 1]).name
+    planes = xp.permute_dims(Traced(graph, image, np.uint8), [0, 3, 1, 2])
+    return xp.permute_dims(_scaled_along(_scaled_along(planes, width, axis=3), height, axis=2), [0, 2, 3, 1]).name
 
 
-def _rounded(sums: Traced) -> Traced:
-    xp = Namespace(sums.graph)
-    return xp.clip(xp.floor((sums + UNIT / 2) / UNIT), 0, 255)
-
-
-def _weights(length: Traced, side: int | str, old_axis: int) -> Traced:
-    """A matrix from `length` pixels, along `old_axis`, to `side` pixels, in whole numbers of 1 / UNIT.
-
-    It is the cubic of Keys (1981) with a = -0.5, widened when shrinking.
-    """
-    xp = Namespace(length.graph)
-    old = xp.astype(length, np.float64)
+def _scaled_along(planes: Traced, side: int | str, axis: int) -> Traced:
+    """uint8 (batch, 3, height, width), with `side` pixels along the last axis or the one before it."""
+    xp = Namespace(planes.graph)
+    old = xp.astype(planes.node("Shape")[axis], np.float64)
     new = xp.astype(Traced(xp.graph, side) if isinstance(side, str) else side, np.float64)
     scale = old / new
-    sources, centres = xp.arange(0.5, old, 1), xp.arange(0.5, new, 1) * scale
-    gap = xp.abs(sources[:, None] - centres if old_axis == 0 else sources - centres[:, None])
-    gap = xp.minimum(gap / xp.maximum(scale, 1), 2)
+    widening = xp.maximum(scale, 1)
+    count = BANDS if isinstance(side, str) else min(BANDS, side)
+    edges = xp.floor(new * np.arange(count + 1) / count)
+    starts = xp.maximum(xp.floor(edges[:-1] * scale - REACH * widening), 0)
+    ends = xp.minimum(xp.floor(edges[1:] * scale + REACH * widening) + 1, old)
+    bands = []
+    for band in range(count):
+        bounds = [xp.astype(bound[band : band + 1], np.int64) for bound in (starts, ends)]
+        levels = xp.astype(planes.node("Slice", *bounds, [axis]), np.float64)
+        sources = xp.arange(starts[band], ends[band], 1) + 0.5
+        centres = (xp.arange(edges[band], edges[band + 1], 1) + 0.5) * scale
+        # Nothing is transposed or scaled beside a product: runtimes before 1.26 fuse that, but not for float64.
+        if axis == 3:
+            bands.append(levels @ _weights((sources[:, None] - centres) / widening, old_axis=0))
+        else:
+            bands.append(_weights((sources - centres[:, None]) / widening, old_axis=1) @ levels)
+    return xp.astype(xp.clip(xp.floor((xp.concat(bands, axis) + UNIT / 2) / UNIT), 0, 255), np.uint8)
+
+
+def _weights(offsets: Traced, old_axis: int) -> Traced:
+    """The cubic of Keys (1981) with a = -0.5, in whole numbers of 1 / UNIT, normalised along `old_axis`."""
+    xp = Namespace(offsets.graph)
+    gap = xp.minimum(xp.abs(offsets), REACH)
     weights = xp.where(gap < 1, (1.5 * gap - 2.5) * gap * gap + 1, ((2.5 - 0.5 * gap) * gap - 4) * gap + 2)
     weights = weights / xp.sum(weights, axis=old_axis, keepdims=True)
     return xp.sign(weights) * xp.floor(xp.abs(weights) * UNIT + 0.5)
