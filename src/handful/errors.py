@@ -23,6 +23,10 @@ class ModelFileError(HandfulError):
     """A stored file is missing, damaged or from a newer release."""
 
 
+class DamagedModelError(ModelFileError):
+    """A file is no model that any release could open."""
+
+
 class EncoderError(HandfulError):
     """An encoder cannot be found, downloaded or run."""
 

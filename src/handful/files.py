@@ -22,6 +22,8 @@ ON_WINDOWS = os.name == "nt"
 OPEN_STREAM = re.compile(r"/dev/std(out|err)|/dev/fd/\d+|/proc/[^/]+/fd/\d+")
 # Windows cannot replace a file that is open. A reader or a virus scanner lets go within these seconds; Excel does not.
 REPLACE_PAUSES = (0.05, 0.1, 0.25, 0.5, 1.0)
+PARTIAL = re.compile(r"\.[0-9a-f]{8}-[0-9a-f]{8}\.partial(\..*)?")
+ABANDONED_SECONDS = 1
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 NO_LOCKS = (errno.ENOLCK, errno.EOPNOTSUPP, errno.ENOTSUP)  # what some network shares answer to a request for a lock
 PROBE_BYTES = 16_384  # more than a file system stores in the folder's own entry
@@ -200,6 +202,13 @@ def remove_partials(target: Path) -> None:
     final = target.resolve()
     for partial in final.parent.glob(f"{_hidden_prefix(final)}*.partial*"):
         partial.unlink(missing_ok=True)
+
+
+def is_abandoned_partial(file: Path) -> bool:
+    """Whether a small file is what a killed `replacing` left. A living writer would have renamed it by now."""
+    with suppress(FileNotFoundError):
+        return bool(PARTIAL.fullmatch(file.name)) and time.time() - file.stat().st_ctime > ABANDONED_SECONDS
+    return False
 
 
 def _hidden_prefix(final: Path) -> str:

@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 import sklearn
+from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, GroupKFold
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
-from handful import EmbeddingClassifier, ImageClassifier
+from handful import EmbeddingClassifier, ImageClassifier, load
+from handful.model.decisions import FILE_NAME, Decisions
 from tests.making import clusters
 
 
@@ -38,3 +40,24 @@ def test_a_search_with_routing_refits_with_the_groups():
     with sklearn.config_context(enable_metadata_routing=True):
         search = GridSearchCV(EmbeddingClassifier(), {"head": ["prototype"]}, cv=GroupKFold(2))
         assert search.fit(vectors, labels, groups=groups).best_estimator_.audit_.group.tolist() == groups.tolist()
+
+
+def test_a_loaded_model_refuses_columns_in_another_order(tmp_path):
+    pandas = pytest.importorskip("pandas")
+    vectors, labels = clusters([6, 6])
+    frame = pandas.DataFrame(vectors).add_prefix("column ")
+    model = EmbeddingClassifier(head="prototype").fit(frame[1:], labels[1:])
+    model.add(frame[:1], labels[:1])
+    model.save(tmp_path / "m.handful")
+    assert load(tmp_path / "m.handful").score(frame, labels) == 1
+    for wrong in (frame[frame.columns[::-1]], frame.add_suffix(" renamed")):
+        with pytest.raises(ValueError, match="feature names"):
+            load(tmp_path / "m.handful").predict(wrong)
+
+
+def test_a_reviewed_rate_counts_unless_one_is_given(run, classifier, patterns, tiny_encoder, tmp_path):
+    Decisions(false_reject_rate=0.3).write(patterns / FILE_NAME)
+    run("fit", patterns, "--encoder", tiny_encoder, "--head", "prototype", "-o", tmp_path / "m.handful")
+    of_command = load(tmp_path / "m.handful").threshold_
+    assert clone(classifier).fit(patterns).threshold_ == of_command
+    assert classifier.set_params(false_reject_rate=0.05).fit(patterns).threshold_ > of_command

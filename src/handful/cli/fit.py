@@ -5,9 +5,12 @@ import typer
 
 from handful.cli import options
 from handful.cli.findings import fit_and_note, summarise, tell_findings
-from handful.cli.output import check_targets, note
+from handful.cli.output import check_kind, check_targets, note
+from handful.files import locked
 from handful.model.options import FitOptions
 from handful.sources.options import SourceOptions
+
+SMALL_MODEL_BYTES = 500_000
 
 
 @options.with_source_options
@@ -17,16 +20,28 @@ def fit(
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
     report: options.Report = None,
     decisions: options.DecisionsFile = None,
+    keep_added: Annotated[
+        bool, typer.Option("--keep-added", help="Take over the examples that handful add gave the old MODEL.")
+    ] = False,
+    overwrite: options.Overwrite = False,
     *,
     source_options: SourceOptions,
     fit_options: FitOptions,
 ) -> None:
     """Build a model, and say which examples look bad and how accurate it is."""
     from handful.model.model_file import save_model
+    from handful.model.replacing import check_not_ruined, check_nothing_added_is_lost, model_at, with_added_of
 
-    check_targets([output, report], [source, decisions])
+    check_targets([output, report], [source, decisions], room=SMALL_MODEL_BYTES)
+    check_kind(output, "a model")
     model, notes = fit_and_note(source, fit_options, decisions, source_options)
-    save_model(model, output)
+    with locked(output):
+        if (keep_added or not overwrite) and (old := model_at(output)):
+            model = with_added_of(old, model, output) if keep_added else model
+            if not overwrite:
+                check_not_ruined(old, model, output)
+                check_nothing_added_is_lost(old, model, output, "add --keep-added to keep them, or --overwrite")
+        save_model(model, output)
     note(f"Wrote {output}")
     summary = summarise(model)
     if report:  # before anything goes to standard output, whose reader may have left

@@ -144,6 +144,9 @@ Output = Annotated[
 NewModel = Annotated[
     Path | None, typer.Option("--output", "-o", metavar="MODEL", help="Write here, and leave MODEL as it is.")
 ]
+Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace the model at --output even if examples are lost with it.")
+]
 Report = Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page of thumbnails.")]
 DecisionsFile = Annotated[
     Path | None,

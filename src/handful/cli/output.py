@@ -13,7 +13,7 @@ from typing import Any, TextIO
 
 import typer
 
-from handful.cli.options import Format, chosen_format
+from handful.cli.options import FOREIGN_ENDINGS, FORMAT_ENDINGS, Format, chosen_format
 from handful.errors import InputError
 from handful.files import ON_WINDOWS, check_writable, is_stream, replacing
 from handful.progress import Progress
@@ -51,11 +51,17 @@ def check_targets(targets: Iterable[Path | None], inputs: Iterable[Path | None] 
         taken.add(target.resolve())
 
 
+def check_kind(target: Path | None, kind: str, ending: str = ".handful") -> None:
+    """Refuse to write a model over what is plainly something else, such as a photo or a table of labels."""
+    others = {*FOREIGN_ENDINGS, *FORMAT_ENDINGS} - {ending}
+    if target and target.suffix.lower() in others and target.is_file() and target.stat().st_size:
+        raise InputError(f"{target} exists, and is not {kind}: give another file, such as one that ends in {ending}.")
+
+
 def write_rows(
     columns: Sequence[str], rows: Iterable[Mapping[str, Any]], format: Format | None = None, output: Path | None = None
 ) -> None:
     """List rows as they come, in constant memory unless it is as a workbook. A file appears only when it is whole."""
-    from handful.report.listing import write_csv, write_json, write_json_lines, write_tsv
     from handful.report.parquet import write_parquet
     from handful.report.workbook import write_workbook
 
@@ -64,29 +70,39 @@ def write_rows(
         with replacing(output) as partial:
             (write_parquet if format is Format.PARQUET else write_workbook)(partial, columns, rows)
         return
-    writers = {
-        Format.TABLE: _write_table,
-        Format.CSV: write_csv,
-        Format.TSV: write_tsv,
-        Format.JSON: write_json,
-        Format.JSONL: write_json_lines,
-    }
-    write: Any = writers[format]
     if output is None:
-        write(sys.stdout, columns, rows)
+        write_text(sys.stdout, columns, rows, format)
         return
-    # Without the mark, Excel reads a CSV file in the machine's old code page. Elsewhere, programs trip over it.
-    encoding = "utf-8-sig" if ON_WINDOWS and format in (Format.CSV, Format.TSV) else "utf-8"
+    encoding = "utf-8-sig" if needs_mark(format) else "utf-8"
     with (
         replacing(output) as partial,
         partial.open(
             "a" if is_stream(output) else "w", encoding=encoding, errors="surrogateescape", newline=""
         ) as file,
     ):
-        write(file, columns, rows)
+        write_text(file, columns, rows, format)
 
 
-def _write_table(stream: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str, Any]]) -> None:
+def needs_mark(format: Format) -> bool:
+    """Without a byte order mark, Excel reads a table in the machine's old code page. Elsewhere, programs trip on it."""
+    return ON_WINDOWS and format in (Format.CSV, Format.TSV)
+
+
+def write_text(
+    stream: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str, Any]], format: Format, header: bool = True
+) -> None:
+    """In one of the formats that are text. Without the `header`, the rows go on from earlier ones."""
+    from handful.report.listing import write_csv, write_json, write_json_lines
+
+    if format is Format.TABLE:
+        _write_table(stream, columns, rows, header)
+    elif format in (Format.CSV, Format.TSV):
+        write_csv(stream, columns, rows, header, delimiter="," if format is Format.CSV else "\t")
+    else:
+        (write_json if format is Format.JSON else write_json_lines)(stream, columns, rows)
+
+
+def _write_table(stream: TextIO, columns: Sequence[str], rows: Iterable[Mapping[str, Any]], header: bool) -> None:
     """Aligned columns that never cut a path short."""
     from rich.cells import cell_len
 
@@ -95,8 +111,8 @@ def _write_table(stream: TextIO, columns: Sequence[str], rows: Iterable[Mapping[
             return f"{min(max(value, 0.001), 0.999) if 0 < value < 1 else value:.3f}"  # no share rounds to all or none
         return "" if value is None else printable(str(value))
 
-    remaining, widths = iter(rows), [0] * len(columns)
-    page = [list(columns)]
+    remaining, widths = iter(rows), list(map(cell_len, columns))
+    page = [list(columns)] if header else []
     while page := page + [[cell(row[name]) for name in columns] for row in islice(remaining, TABLE_PAGE)]:
         widths = [
             max(width, *map(cell_len, cells)) for width, cells in zip(widths, zip(*page, strict=True), strict=True)

@@ -16,6 +16,7 @@ import typer
 
 from handful.cli import options
 from handful.cli.output import check_targets, note, progress_bars, write_rows
+from handful.cli.watch import check_watchable, watched_rows
 from handful.errors import InputError
 from handful.files import check_folder_writable, is_stream
 from handful.sources.options import SourceOptions
@@ -64,6 +65,9 @@ def predict(
     resume: Annotated[
         bool, typer.Option("--resume", help="Insist on going on with the interrupted job that wrote to --output.")
     ] = False,
+    watch: Annotated[
+        bool, typer.Option("--watch", help="Go on answering the files that arrive in the folders, until Ctrl+C.")
+    ] = False,
     ray: Annotated[
         str | None,
         typer.Option(metavar="[ADDRESS]", help="Run on Ray: at HOST:PORT or auto, or else on a new local one."),
@@ -76,26 +80,22 @@ def predict(
     """Classify images. An unreadable file gets a row too."""
     from handful.jobs.cluster import connected
     from handful.jobs.journal import Job, journalled
+    from handful.jobs.ledger import ledger_path
     from handful.jobs.rows import answer_rows
     from handful.jobs.sorting import Sorter
     from handful.metrics.drift import DriftCheck
     from handful.model.model_file import load_model
     from handful.sources import LeftOut, as_given, find_inputs
 
-    if resume and (output is None or group_unknown):
-        raise typer.BadParameter("--resume needs --output FILE, and does not go with --group-unknown")
-    if ray and group_unknown:
-        raise typer.BadParameter("--ray does not go with --group-unknown")
+    _check_options(output, group_unknown, resume, ray)
+    if watch:
+        check_watchable(paths, format, output, needs_an_end=bool(counts or group_unknown or ray))
+    elif output and output.exists() and ledger_path(output).exists():
+        raise InputError(f"{output} holds the rows of a watch: add --watch to go on with it, or give another file.")
     check_targets([output], [model_file, *paths])
     _check_folder(sort_into, paths, "sort into")
     _check_folder(heatmaps, paths, "write the heat maps to")
     model = load_model(model_file, encoder, "cpu" if ray else device)  # the device may be on other machines only
-    left_out = LeftOut()
-    images = find_inputs(_given(paths) if Path("-") in paths else paths, left_out, source_options)
-    # A list on standard input may come slowly, and a long one would fill memory: those get no total.
-    ahead = [] if Path("-") in paths else list(islice(images, MOST_COUNTED))
-    total, images = len(ahead) if 0 < len(ahead) < MOST_COUNTED else None, chain(ahead, images)
-
     detailed, drawing = bool(show or counts or heatmaps), _drawing(heatmaps, model)
     columns = [*model.columns, *["group"] * group_unknown, *(model.probability_columns if show else [])]
     columns += ["heatmap"] * bool(heatmaps)
@@ -111,6 +111,17 @@ def predict(
         drawn = Path(row.get("heatmap") or "")
         return set(needed) <= row.keys() and (not heatmaps or (drawn.parent == heatmaps and drawn.is_file()))
 
+    sorting: Callable[[Any], Rows] = Sorter(sort_into, model).sort if sort_into else iter
+    if watch:
+        rows = watched_rows(paths, answer, sorting, columns, format, output, sort_into)
+        _tell_outcomes(model, Counter(map(model.task.outcome, rows)))
+        return
+
+    left_out = LeftOut()
+    images = find_inputs(_given(paths) if Path("-") in paths else paths, left_out, source_options)
+    # A list on standard input may come slowly, and a long one would fill memory: those get no total.
+    ahead = [] if Path("-") in paths else list(islice(images, MOST_COUNTED))
+    total, images = len(ahead) if 0 < len(ahead) < MOST_COUNTED else None, chain(ahead, images)
     statuses: Counter[str] = Counter()
     drift = DriftCheck(model)
     resumable = not group_unknown and output and not is_stream(output)
@@ -121,8 +132,7 @@ def predict(
         else nullcontext(answer(images)) as rows,
         progress_bars(hidden=output is None and sys.stdout.isatty()) as progress,
     ):
-        rows = Sorter(sort_into, model).sort(rows) if sort_into else rows
-        rows = drift.watching(row | {"path": as_given(row["path"])} for row in rows)
+        rows = drift.watching(row | {"path": as_given(row["path"])} for row in sorting(rows))
         counted = _counted(rows, model, statuses, left_out, lambda: progress("Classifying", statuses.total(), total))
         if counts:
             from handful.metrics.counts import COLUMNS, count_rows
@@ -132,8 +142,7 @@ def predict(
             write_rows(columns, counted, format, output)
     for line in left_out.notes("predict"):
         note(f"Note: {line}")
-    words = model.task.outcomes
-    note(", ".join(f"{statuses[outcome]:,} {said}" for outcome, said in words.items()) + ".")
+    _tell_outcomes(model, statuses)
     _tell_drift(drift.result(), model_file)
 
 
@@ -142,6 +151,17 @@ def _tell_drift(drift: Drift, model_file: Path) -> None:
         note(drift.reason)
         command = shlex.join(["handful", "add", str(model_file), "FOLDER"])
         note(f"To mend it, put a few of these images, some of each class, into class folders, and run: {command}")
+
+
+def _tell_outcomes(model: Model, counts: Counter[str]) -> None:
+    note(", ".join(f"{counts[outcome]:,} {said}" for outcome, said in model.task.outcomes.items()) + ".")
+
+
+def _check_options(output: Path | None, group_unknown: bool, resume: bool, ray: str | None) -> None:
+    if resume and (output is None or group_unknown):
+        raise typer.BadParameter("--resume needs --output FILE, and does not go with --group-unknown")
+    if ray and group_unknown:
+        raise typer.BadParameter("--ray does not go with --group-unknown")
 
 
 def _check_folder(folder: Path | None, paths: list[Path], verb: str) -> None:

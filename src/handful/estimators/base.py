@@ -6,6 +6,7 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from numbers import Real
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,6 +18,7 @@ from handful.metrics.drift import Drift, check_drift
 from handful.model.editing import Changes, remove_examples
 from handful.model.model import Model
 from handful.model.model_file import save_model
+from handful.model.replacing import save_edited
 from handful.model.rule import Prediction
 from handful.model.scorer import Scores
 
@@ -32,6 +34,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
     """
 
     _model: Model
+    _loaded: Model | None = None  # as it was last loaded or saved, unless it has been fitted afresh since
     # With metadata routing on, a search passes the groups to every fit without being asked.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
@@ -121,5 +124,13 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         return changes
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model file, whole or not at all."""
-        save_model(self._fitted, path)
+        """Write the model file, whole or not at all.
+
+        A fresh fit replaces whatever is there. A loaded model does not replace a file to which another program has
+        added examples meanwhile.
+        """
+        if self._loaded is None:
+            save_model(self._fitted, path)
+        else:
+            save_edited(self._fitted, self._loaded, Path(path), "load it again and repeat your changes")
+            self._loaded = self._fitted

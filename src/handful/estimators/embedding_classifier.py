@@ -60,7 +60,10 @@ class EmbeddingClassifier(Classifier):
         if unlabelled is not None:
             vectors = self._vectors(unlabelled).astype(np.float32)
             unlabelled_set = UnlabelledSet(vectors, range(len(vectors)))
-        self._adopt(fit_table(examples, Pipeline.for_vectors(options, spaces), unlabelled_set))
+        model = fit_table(examples, Pipeline.for_vectors(options, spaces), unlabelled_set)
+        names = self.feature_names_in_.tolist() if hasattr(self, "feature_names_in_") else None
+        self._adopt(replace(model, provenance=replace(model.provenance, feature_names=names)))
+        self._loaded = None
         return self
 
     def add(self, X: Any, y: Any, *, groups: Any = None) -> Changes:

@@ -24,7 +24,7 @@ from handful.metrics.evaluation import Evaluation
 from handful.metrics.testing import TestRun, run_test
 from handful.model.editing import Changes, add_source
 from handful.model.fitting import fit
-from handful.model.options import FitOptions, Location
+from handful.model.options import DefaultRate, FitOptions, Location
 from handful.model.pipeline import Pipeline
 from handful.model.rule import Prediction
 from handful.model.scorer import Scores
@@ -55,6 +55,8 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
             reading: What settles a doubt about a source, such as `{"label_column": "species"}`.
         """
         options = self._options()
+        if isinstance(options.false_reject_rate, DefaultRate):
+            options.false_reject_rate = None
         if isinstance(groups, str):
             options.groups, groups = groups, None
         if unlabelled is not None:
@@ -64,6 +66,7 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
             notes.append(f"The groups are unsure: {model.provenance.group_doubt}. If you know them, give groups=.")
         warn(notes)
         self._adopt(model)
+        self._loaded = None
         return self
 
     def add(self, X: Any, y: Any = None, *, groups: Any = None, reading: Mapping[str, str] | None = None) -> Changes:

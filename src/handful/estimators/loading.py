@@ -2,6 +2,8 @@
 
 import os
 
+import numpy as np
+
 from handful.estimators.embedding_classifier import EmbeddingClassifier
 from handful.estimators.image_classifier import ImageClassifier
 from handful.graphs.runtime import CPU
@@ -24,5 +26,8 @@ def load(
         estimator = EmbeddingClassifier(spaces=spaces if len(spaces) > 1 else None)
         estimator.set_params(head=options.head, false_reject_rate=options.false_reject_rate)
         estimator.n_features_in_ = sum(spaces)
+        if model.provenance.feature_names:
+            estimator.feature_names_in_ = np.array(model.provenance.feature_names, object)
     estimator._adopt(model)
+    estimator._loaded = model
     return estimator

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from handful.errors import InputError, UnreadableImageError
-from handful.files import write_whole
+from handful.files import is_abandoned_partial, write_whole
 from handful.image_files import read_bytes
 from handful.jobs.rows import error_row
 from handful.model.model import Model
@@ -62,7 +62,9 @@ class Sorter:
         self._unread: dict[tuple[str, int], list[Path]] = defaultdict(list)
         self._earlier: dict[tuple[str, bytes], list[Path]] = defaultdict(list)
         for copy in root.glob("*/**/*"):
-            if copy.is_file():
+            if is_abandoned_partial(copy):
+                copy.unlink()
+            elif copy.is_file():
                 self._unread[_plain_stem(copy), copy.stat().st_size].append(copy)
 
     def sort(self, rows: Iterable[dict[str, Any]]) -> Iterator[dict[str, Any]]:

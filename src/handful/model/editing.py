@@ -104,7 +104,8 @@ def identify(model: Model, given: str) -> str:
 def _refit(model: Model, keep: np.ndarray, new: ExampleTable, skipped: int) -> tuple[Model, Changes]:
     table = model.examples[keep] + new + model.table[model.table.excluded]
     refitted = fit_table(table, model.pipeline)
-    provenance = replace(refitted.provenance, layout=model.provenance.layout, unlabelled=model.provenance.unlabelled)
+    kept = {name: getattr(model.provenance, name) for name in ("layout", "unlabelled", "feature_names")}
+    provenance = replace(refitted.provenance, **kept)
     refitted = replace(refitted, decisions=model.decisions, provenance=provenance)
     before, after = model.classes.tolist(), refitted.classes.tolist()
     verdicts = [

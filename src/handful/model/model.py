@@ -43,6 +43,7 @@ class Provenance:
         group_doubt: Why the groups that were found may be wrong, or "".
         name_trust: From 0 to 1, how far the class names were trusted, if they were offered.
         unlabelled: What was found in the unlabelled images: an `UnlabelledReport`, with the size of each cluster.
+        feature_names: The headers of the DataFrame of vectors that it was fitted on, if it was.
     """
 
     version: str = __version__
@@ -54,6 +55,7 @@ class Provenance:
     group_doubt: str = ""
     name_trust: float | None = None
     unlabelled: dict[str, Any] = field(default_factory=dict)
+    feature_names: list[str] | None = None
 
     @property
     def has_groups(self) -> bool:

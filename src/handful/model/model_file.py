@@ -11,7 +11,7 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
-from handful.errors import ModelFileError
+from handful.errors import DamagedModelError, ModelFileError
 from handful.features.featurizer import Arrays, Record
 from handful.files import locked, write_whole
 from handful.graphs.checking import refuse_external_data
@@ -52,7 +52,7 @@ def load_model(path: Location, encoder: Location | None = None, device: str = CP
     """Read a model. `encoder` is a folder with its encoder's weights, for a machine that cannot download them."""
     if not Path(path).is_file():
         raise ModelFileError(f"There is no model file at {path}: check the path, or make one with handful fit.")
-    damaged = ModelFileError(f"{path} is damaged or is no Handful model: copy it again, or fit the model again.")
+    damaged = DamagedModelError(f"{path} is damaged or is no Handful model: copy it again, or fit the model again.")
     try:
         # `safe_open` would map the file, and then a `cp` over it would kill the process with SIGBUS.
         with Path(path).open("rb") as file:

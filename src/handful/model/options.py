@@ -25,6 +25,10 @@ LARGEST_SCALE = 8
 AUTO_GROUPS, NO_GROUPS = "auto", "none"
 
 
+class DefaultRate(float):
+    """The rate of a caller who gave none. It equals the default, but yields to a rate that was chosen in review."""
+
+
 class Speed(StrEnum):
     EXACT = "exact"
     BALANCED = "balanced"
@@ -121,7 +125,7 @@ class FitOptions:
     )
     head: str = option("calibrated", str, "NAME", "calibrated (default), ideal or prototype.", not_for=("inspection",))
     false_reject_rate: float | None = option(
-        DEFAULT_RATE,
+        DefaultRate(DEFAULT_RATE),
         float,
         "SHARE",
         "The share of good images that may be called unknown. Default: as in review, or else 0.05.",

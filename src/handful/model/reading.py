@@ -19,7 +19,7 @@ from handful.model.groups import group_texts, with_stated_groups
 from handful.model.listing import GivenExamples, ListedExamples, find_source, labelled_in_review
 from handful.model.options import NO_GROUPS
 from handful.model.pipeline import Pipeline
-from handful.model.table import ExampleTable, LabelledBy, check_size
+from handful.model.table import ExampleTable, LabelledBy, check_size, is_grave_loss
 from handful.progress import Progress, counting, silent
 from handful.sources import LeftOut, Source, find_images
 
@@ -67,6 +67,7 @@ def read_source(
         listed = ListedExamples(paths, np.array(found.labels + [label for _, _, label in reviewed], str))
         measured = found.paths or found.unlabelled  # what review adds must not change how all images are read
     check_size(listed.labels)
+    were_there = [isinstance(image, str | os.PathLike) and os.path.lexists(image) for image in listed.images]
     if not adding:
         labels = listed.labels[listed.labels != NO_LABEL]
         if len(labels) and not decisions.images:  # A decision may bring a class that the source lacks.
@@ -74,6 +75,7 @@ def read_source(
         featurizer = pipeline.task.fit_featurizer(pipeline, measured)
         pipeline = replace(pipeline, featurizer=featurizer).with_names(labels.tolist())
     table = embed_examples(listed, pipeline, progress)
+    _check_still_there(listed, were_there, table)
     table, notes = described_by(found, source.groups, table, pipeline.options.groups)
     table.names[len(table) - len(reviewed) :] = [name for name, _, _ in reviewed]
     if adding:
@@ -81,6 +83,18 @@ def read_source(
     unlabelled, left_out = _read_unlabelled(pipeline, progress)
     notes += describe_reading(pipeline.featurizer.reading) + left_out
     return ReadSource(table, pipeline, notes, decisions, decisions_file, found, unlabelled)
+
+
+def _check_still_there(listed: ListedExamples, were_there: list[bool], table: ExampleTable) -> None:
+    """Refuse a source that went while it was read, as when a drive is unplugged. Its model would be a ruin."""
+    paths: list[Any] = list(listed.images)
+    vanished = np.array(were_there, bool) & ~table.readable
+    vanished[vanished] = [not os.path.lexists(paths[row]) for row in np.flatnonzero(vanished)]
+    if is_grave_loss(table.labels, vanished):
+        raise InputError(
+            f"{vanished.sum():,} of the {len(table):,} files vanished while they were being read, such as "
+            f"{paths[vanished.argmax()]}: check the drive or the share, and try again."
+        )
 
 
 def described_by(found: Source | None, groups: Any, table: ExampleTable, rule: str) -> tuple[ExampleTable, list[str]]:

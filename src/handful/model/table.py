@@ -128,3 +128,8 @@ def check_size(labels: np.ndarray) -> None:
 def portable_name(path: Path) -> str:
     """A name for the model file, which holds no absolute path: the last folder and the file's name."""
     return Path(path.parent.name, path.name).as_posix() if path.is_absolute() else path.as_posix()
+
+
+def is_grave_loss(labels: np.ndarray, lost: np.ndarray) -> bool:
+    """Whether the `lost` examples are more than a stray file or two: over a twentieth of all, or a whole class."""
+    return bool(lost.sum() > max(2, len(labels) / 20) or (lost.sum() > 1 and set(labels[lost]) - set(labels[~lost])))

@@ -32,10 +32,6 @@ def write_csv(
         writer.writerow(spreadsheet_text(c) if isinstance(c, str) else c for c in rounded(row, columns).values())
 
 
-def write_tsv(stream: TextIO, columns: Sequence[str], rows: Iterable[Row], header: bool = True) -> None:
-    write_csv(stream, columns, rows, header, delimiter="\t")
-
-
 def write_json(stream: TextIO, columns: Sequence[str], rows: Iterable[Row]) -> None:
     stream.write("[")
     for index, row in enumerate(rows):
