@@ -109,6 +109,16 @@ def test_another_source_in_the_folder_gains_nothing(patterns, tmp_path, review, 
     assert list(fitted(second)[0].values()) == [None, *["ant"] * 3, *["bee"] * 4]
 
 
+def test_two_reviews_that_begin_together_do_not_share_a_file(patterns, tmp_path, review, fitted):
+    first = packed(patterns, tmp_path / "a")
+    second = packed(write_patterns(tmp_path / "other", {"ant": 5}, range(4)), tmp_path / "b")
+    waiting = review(second, {})
+    review(first, {"ant/0.png": None})
+    with pytest.raises(InputError, match="start this review again"), waiting.writing():
+        waiting.set_rate(0.3)
+    assert fitted(first)[0]["ant/0.png"] is None
+
+
 def test_an_old_file_that_could_be_of_either_archive_is_a_doubt(patterns, tmp_path, review, fitted):
     first = packed(patterns, tmp_path / "a")
     review(first, {}, added="fox")

@@ -28,6 +28,8 @@ HEADINGS = "garments/dress garments/pants accessories/shoes accessories/hat"
         "birds/001.Albatross birds/002.Auklet fish/001.Carp misc",
         "fruit/apple/golden fruit/melon/galia packages/milk/oat",
         "digits/0 digits/1",
+        "electronics/camera electronics/phone kitchen/plate",
+        "left/hand left/foot right/hand right/foot",
     ],
 )
 def test_a_true_doubt_about_the_level_is_an_error(tmp_path, folders):
@@ -63,6 +65,7 @@ def test_known_classes_settle_the_level(tmp_path):
         "cat/front cat/back dog/front dog/back",
         "cat/images dog/images",
         "cat/DCIM/100CANON cat/DCIM/101CANON dog/100MEDIA dog/101EK113",
+        "cat/part_1 cat/part_2 dog/New_folder dog/New_folder_2",
         "cat dog/beagle dog/collie",
         "site1/cat site1/dog site2/cat site2/dog",
         "cam_a/cat cam_a/dog cam_b/cat",
@@ -72,6 +75,11 @@ def test_known_classes_settle_the_level(tmp_path):
 )
 def test_the_names_show_the_level(tmp_path, folders):
     assert classes_of(tmp_path, folders) == "cat dog"
+
+
+def test_numbers_are_classes_only_below_folders_that_cannot_be(tmp_path):
+    assert classes_of(tmp_path / "a", "patient7/0 patient7/1 patient8/0") == "0 1"
+    assert classes_of(tmp_path / "b", "A/0 A/1 B/0 B/1") == "A B"
 
 
 def test_splits_inside_the_class_folders(tmp_path):

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from handful.errors import ModelFileError
+from handful.errors import InputError, ModelFileError
 from handful.files import write_whole
 from handful.model.model import Model
 from handful.model.options import FitOptions, check_rate
@@ -20,6 +20,7 @@ from handful.model.table import ExampleTable, LabelledBy
 from handful.sources import LeftOut, one_spelling
 
 FILE_NAME = "handful-decisions.json"
+FOLDER = "."  # the name of a source that is the very folder in which its decisions file lies
 FORMAT_VERSION = 3
 LANDMARKS = 3  # images that are remembered of each class
 NO_LABEL = ""  # of an image that is in no class folder
@@ -142,7 +143,7 @@ class Decisions:
     Attributes:
         images: The decisions, by `decision_key`, `file_key` or one of `row_keys`.
         false_reject_rate: The rate, if the user chose one.
-        source: The name of the table or archive that they belong to, or "." for a folder. Older files do not say.
+        source: The name of the table or archive that they belong to, or FOLDER. Older files do not say.
         landmarks: A few images of each class, by which a source or a class is recognised after it has been renamed.
     """
 
@@ -247,7 +248,10 @@ class Decisions:
 
     def of_source(self, source: str | None, table: ExampleTable) -> Decisions:
         """The decisions as a review of this source goes on with them: under its present names, with new landmarks."""
-        files = files_of(table)
+        files, contents = files_of(table), set(table.hashes)
+        is_unrelated = self.landmarks and not any(file.content_hash in contents for file in self.landmarks)
+        if source and self.source not in (None, FOLDER, source) and is_unrelated:
+            raise InputError(f"A review of {self.source} has taken the decisions file since: start this review again.")
         by_class = defaultdict(list)
         for file in sorted(file for file in set(files) if file.content_hash):
             by_class[file.label].append(file)

@@ -14,12 +14,10 @@ from handful.errors import InputError, UnreadableImageError
 from handful.files import write_whole
 from handful.image_files import read_bytes
 from handful.images import ImageInput
-from handful.model.decisions import FILE_NAME, NO_LABEL, Decisions, SourceFile
+from handful.model.decisions import FILE_NAME, FOLDER, NO_LABEL, Decisions, SourceFile
 from handful.model.options import FitOptions, Location, label_texts
 from handful.sources import LeftOut, Source, SourceOptions, find_examples, listing, one_spelling, sources_in
 from handful.sources.archives import enclosing_archive
-
-FOLDER = "."  # the name of a source that is the very folder in which its decisions file lies
 
 
 @dataclass(frozen=True)
@@ -191,7 +189,7 @@ def _belongs(decisions: Decisions, folder: Path, name: str, contents: _Contents,
         return contents.share_present(decisions) != 0
     is_same_file = owner != FOLDER and owner.split("/")[0] == name.split("/")[0]  # another place in one archive
     is_gone = not (folder / owner.split("/")[0]).exists()
-    return (is_same_file or is_gone or given_as_folder) and (contents.share_present(decisions) or 0) > 0.5
+    return (is_same_file or is_gone) and (contents.share_present(decisions) or 0) > 0.5
 
 
 def _older_file_belongs(decisions: Decisions, file: Path, own: Path, name: str, contents: _Contents) -> bool:

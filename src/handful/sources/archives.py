@@ -20,6 +20,7 @@ from handful.errors import InputError
 from handful.sources.scratch import check_unpacked, scratch_folder
 from handful.sources.source import listing
 
+LINKS = "the archive's links and special files"
 MAX_DEPTH = 50  # folders within folders
 MAX_INDEX_BYTES = 50 * 10**6  # of a ZIP's list of files, or of one tar header
 

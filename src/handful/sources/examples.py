@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from handful.errors import InputError
-from handful.sources.archives import enclosing_archive, unpack
+from handful.sources.archives import LINKS, enclosing_archive, unpack
 from handful.sources.box_detection import BoxesFound, boxes_in
 from handful.sources.folders import is_occasion
 from handful.sources.layouts import read_layout, tables_among
@@ -110,5 +110,5 @@ def _read_archive(archive: Path, inside: Path, request: Request) -> Source:
         found = _read(folder / inside, replace(request, unpacked=folder))
     except InputError as error:
         raise InputError(" ".join([as_given(str(error)), *remarks])) from error
-    found.left_out.add("the archive's links and special files", *links)
+    found.left_out.add(LINKS, *links)
     return replace(found, notes=[*remarks, *map(as_given, found.notes)], layout=f"{found.layout} in an archive")

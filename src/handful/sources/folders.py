@@ -19,13 +19,17 @@ FILES_AN_EXAMPLE = 4  # with its companions and its share of the other splits, a
 
 Folders = tuple[str, ...]  # those above an image, from the source's root down
 
-# The words of a folder that says when, where or how photos were taken, and not what they show.
-_OCCASION = re.compile(
-    r"(mon|tues|wednes|thurs|fri|satur|sun)day|mon|tue|wed|thu|fri|sat|sun|(to|yester)?day|night|morning|evening|week"
-    r"|jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(tember)?|oct(ober)?|(nov|dec)(ember)?"
-    r"|site|station|location|cam|camera|phone|iphone|dcim|card|batch|lot|shift|line|run|session|round|take|visit|trip"
-    r"|part|piece|item|object|sample|specimen|unit|patient|subject|slide|plate|video|clip|frames|burst|scan|shot"
-    r"|front|back|rear|left|right|top|bottom|side|view|old|new|more|extra|added|folder|untitled|copy|unsorted|[a-z]"
+# The words of folders that say when, where or how photos were taken, and not what they show. The nouns count only
+# with a number or another such word, since `phone` and `plate` may well be classes.
+_TIME = re.compile(
+    r"(mon|tues|wednes|thurs|fri|satur|sun)day|mon|tue|wed|thu|fri|sat|sun|(to|yester)day|morning|afternoon|evening"
+    r"|jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(tember)?|oct(ober)?|(nov|dec)(ember)?|dcim"
+)
+_CIRCUMSTANCE = re.compile("day|night|front|back|rear|left|right|top|bottom|side|old|new|more|extra|added|[a-z]")
+_NOUN = re.compile(
+    r"site|station|location|cam|camera|phone|iphone|card|batch|lot|shift|line|run|session|round|take|visit|trip|week"
+    r"|part|piece|item|object|sample|specimen|unit|patient|subject|slide|plate|video|clip|frames|burst|scan|shot|view"
+    r"|folder|untitled|copy"
 )
 _CAMERA_FOLDER = re.compile(r"\d{3}[A-Z0-9_]{5}")  # as in DCIM/100CANON
 _DATE = re.compile(r"(19|20)\d\d([-_. ]?\d\d){1,2}(?!\d)")
@@ -126,6 +130,8 @@ def _class_level(root: Path, above: list[Folders], request: Request, notes: list
             return "0"
         if nested and sum(name.isdecimal() for name in counts) > 1:
             headings = [top]
+    elif all(map(is_occasion, inside)) and {name for top in nested for name in inside[top]} == {"0", "1"}:
+        headings = nested  # as in `patient 7/0` and `patient 7/1`
     if not headings or request.folders_are_groups:
         return "1"
     top = headings[0]
@@ -150,15 +156,19 @@ def _class_level(root: Path, above: list[Folders], request: Request, notes: list
 def _look_like_classes(names: Sequence[str]) -> bool:
     """Whether several folders are named with words of their own, and not with numbers, codes or occasions."""
     stems = {re.sub(r"^[\W\d_]+|[\W\d_]+$", "", name.lower()) for name in names if not is_occasion(name)}
-    return len([stem for stem in stems if stem and not re.search(r"\d", stem)]) > 1
+    return len([stem for stem in stems if stem and not (re.search(r"\d", stem) or _CIRCUMSTANCE.fullmatch(stem))]) > 1
 
 
 def is_occasion(name: str) -> bool:
-    """Whether a folder is named like `monday`, `site 2`, `2024-05-01` or `images`, and so not like a class."""
-    words = re.findall(r"[^\W\d_]+", name.lower())
-    is_in_words = bool(words) and all(_OCCASION.fullmatch(word) or is_storage(word) for word in words)
-    is_numbered = bool(words) and bool(_OCCASION.fullmatch(words[0])) and len(words[0]) > 1 and name[-1].isdigit()
-    return is_in_words or is_numbered or bool(_DATE.search(name) or _CAMERA_FOLDER.fullmatch(name))
+    """Whether a folder is named like `monday`, `site 2`, `2024-05-01` or `images`, and so surely not like a class."""
+    if is_storage(name) or _DATE.search(name) or _CAMERA_FOLDER.fullmatch(name):
+        return True
+    words = re.findall(r"[^\W\d_]+|\d+", name.lower())
+    are_known = all(
+        word.isdigit() or any(kind.fullmatch(word) for kind in (_TIME, _CIRCUMSTANCE, _NOUN)) for word in words
+    )
+    has_noun = len(words) > 1 and any(_NOUN.fullmatch(word) or word == "day" for word in words)
+    return are_known and (has_noun or any(map(_TIME.fullmatch, words)))
 
 
 def wraps_classes(folder: Path) -> bool:

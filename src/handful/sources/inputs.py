@@ -1,15 +1,17 @@
 """The images that a user hands over to be answered: files, folders, archives, and the files that a table lists."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from handful.errors import InputError
 from handful.image_files import is_image
-from handful.sources.archives import enclosing_archive, unpack
+from handful.sources.archives import LINKS, enclosing_archive, unpack
 from handful.sources.companions import find_companions
 from handful.sources.left_out import LeftOut
 from handful.sources.options import Request, SourceOptions
+from handful.sources.scratch import as_given
 from handful.sources.tables import TABLE_SUFFIXES, read_table
 from handful.sources.walking import find_images, is_folder
 
@@ -35,18 +37,19 @@ def find_inputs(
             continue
         try:
             yield from _files_of(path, left_out, options or SourceOptions())
-        except InputError:
+        except InputError as error:
             if len(listed) == 1:
-                raise
+                raise InputError(as_given(str(error))) from error
             yield path
 
 
 def find_of_one_class(paths: Sequence[Path], left_out: LeftOut, options: SourceOptions) -> list[Path]:
     """Like `find_inputs`, for images that are to be examples: without their masks and other companions."""
     images = list(find_inputs(paths, left_out, options))
-    companions: dict[Path, str] = {}
-    for folder in {path if is_folder(path) else path.parent for path in paths}:
-        companions |= find_companions([image for image in images if image.is_relative_to(folder)], folder)
+    given, by_folder = set(paths), defaultdict(list)
+    for image in images:
+        by_folder[next(filter(given.__contains__, image.parents), image.parent)].append(image)
+    companions = {path: why for folder, own in by_folder.items() for path, why in find_companions(own, folder).items()}
     for path in filter(companions.__contains__, images):
         left_out.add(companions[path], str(path))
     return [image for image in images if image not in companions]
@@ -68,7 +71,8 @@ def _is_packed_or_table(path: Path) -> bool:
 def _files_of(path: Path, left_out: LeftOut, options: SourceOptions) -> Iterable[Path]:
     unpacked = None
     if archive := enclosing_archive(path):
-        unpacked = unpack(archive, options.encoding).folder
+        unpacked, links, _ = unpack(archive, options.encoding)
+        left_out.add(LINKS, *(str(archive / link) for link in links))
         path = unpacked / path.relative_to(archive)
     if not _is_table(path):
         return find_images([path], left_out)

@@ -16,7 +16,17 @@ CLIP_SUFFIXES = frozenset(
 _SYSTEM_NAMES = frozenset(
     {"thumbs.db", "ehthumbs.db", "desktop.ini", "$recycle.bin", "recycler", "system volume information", "found.000"}
     | {"__macosx", "icon\r", "lost+found", "__pycache__", "handful-decisions.json"}
-    | {"@eadir", "#recycle", "#snapshot", "@tmp", "@sharebin", "@recycle", "@recently-snapshot", "@__thumb"}
+    | {
+        "@eadir",
+        "#recycle",
+        "#snapshot",
+        "#synorecycle",
+        "@tmp",
+        "@sharebin",
+        "@recycle",
+        "@recently-snapshot",
+        "@__thumb",
+    }
     | {"~snapshot", "network trash folder", "temporary items"}
 )
 
