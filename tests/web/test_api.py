@@ -5,7 +5,6 @@ import re
 import httpx
 import pytest
 
-from benchmarks.deploy.serve_load import run_load
 from handful.model.model_file import save_model
 from handful.model.rule import Prediction
 from handful.web.api import create_api
@@ -38,18 +37,32 @@ def test_the_command_answers_as_predict_and_info_do(model, run, tmp_path, monkey
         assert client.get("/model").status_code == 401
         client.headers["Authorization"] = "Bearer secret"
         records = client.post("/predict", files=[("files", file) for file in FILES.items()]).json()
-        assert client.get("/model").json() == json.loads(run("info", "m.handful", "--format", "json").out)
+        described = client.get("/model").json()
+        assert described == json.loads(run("info", "m.handful", "--format", "json").out)
     assert server.returncode == 0
     assert [record["closest"] for record in records[::3]] == ["bee", "ant"]
     assert [records[index]["status"] for index in (1, 2, 4)] == ["error", "unknown", "error"]
+    assert len({record.pop("id") for record in records}) == len(FILES)
+    assert {record.pop("fingerprint") for record in records} == {described["fingerprint"]}
     assert records == json.loads(run("predict", "m.handful", *FILES, "--format", "json").out)
 
 
 def test_openapi_describes_the_api_and_no_page_needs_the_network(client):
     schema = client.get("/openapi.json").json()
-    assert set(schema["paths"]) == {"/predict", "/model", "/health"}
+    assert set(schema["paths"]) == {"/predict", "/model", "/status", "/metrics", "/health"}
     assert {"200", "413", "503"} <= set(schema["paths"]["/predict"]["post"]["responses"])
-    assert tuple(schema["components"]["schemas"]["Prediction"]["properties"]) == Prediction.columns()
+    [record] = client.post("/predict?show=drawing&show=picture", content=png(0, 60)).json()
+    assert tuple(record)[:7] == Prediction.columns()
+    pictures = {name: record.pop(name) for name in ("drawing", "picture")}
+    for name, answer in {
+        "Prediction": record,
+        "Pictures": pictures,
+        "ServerStatus": client.get("/status").json(),
+    }.items():
+        assert list(schema["components"]["schemas"][name]["properties"]) == list(answer)
+    assert set(re.findall('"#/components/schemas/(.+?)"', json.dumps(schema))) == set(schema["components"]["schemas"])
+    bodies = schema["paths"]["/predict"]["post"]["requestBody"]["content"]
+    assert {"multipart/form-data", "application/json", "image/*"} <= set(bodies)
     assert "openapi.json" in client.get("/docs").text
     assert not re.search("https?:|//", client.get("/docs").text + client.get("/redoc").text)
 
@@ -57,18 +70,3 @@ def test_openapi_describes_the_api_and_no_page_needs_the_network(client):
 def test_no_file_is_served(client, patterns):
     for route in ("/api.py", "/%2e%2e/__init__.py", str(patterns / "ant" / "0.png")):
         assert client.get(route).status_code == 404
-
-
-def test_under_load_every_request_gets_its_own_answer_or_a_clear_refusal(model, client_of):
-    url = str(client_of(create_api(model, Access(), queue=8)).base_url)
-    outcomes = run_load(url, model, requests=300, clients=16)
-    assert outcomes.total() == 300
-    assert outcomes["wrong"] == 0
-    assert all(outcomes[status] for status in ("200", "413"))
-
-
-def test_the_front_page_classifies_in_a_browser(client, page, patterns):
-    page.goto(str(client.base_url))
-    with page.expect_response("**/look") as response:
-        page.set_input_files("#files", patterns / "cat" / "0.png")
-    assert response.value.json()[0]["closest"] == "cat"

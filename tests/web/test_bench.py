@@ -10,7 +10,7 @@ from tests.web.driving import drop, png, write_files
 def test_the_page_asks_for_the_token_and_answers_in_words(model, client_of, page, patterns, tmp_path):
     client = client_of(create_api(model, Access.at("127.0.0.1", "secret")))
     assert client.head("/health").status_code == 200
-    assert client.post("/look", files={"files": png(0, 0)}).status_code == 401
+    assert client.post("/predict", files={"files": png(0, 0)}).status_code == 401
     page.goto(str(client.base_url))
     for wrong in ("wrong", "sécret 猫"):
         page.get_by_label("Token").fill(wrong)
@@ -25,8 +25,9 @@ def test_the_page_asks_for_the_token_and_answers_in_words(model, client_of, page
     expect(page.get_by_text("It knows 3 classes")).to_be_visible()
     folder = write_files(tmp_path / "new", {"odd.png": png(7, 0), "text.png": b"no image"})
     drop(page, folder / "odd.png", folder / "text.png")
-    expect(page.locator(".earlier b")).to_have_text(["Unknown", "Cannot be read"])
-    expect(page.locator("#headline")).to_have_text("Unknown")
+    expect(page.locator(".earlier b")).to_have_text(["Cannot be read", "Unknown"])
+    expect(page.locator("#tally")).to_have_text("2 files: 1 unreadable, 1 unknown")
+    expect(page.locator("#running")).to_contain_text("1 known, 1 unknown, 1 unreadable")
 
 
 def test_the_camera_takes_a_photo(model, client_of, page):

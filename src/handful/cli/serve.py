@@ -1,11 +1,21 @@
+from __future__ import annotations
+
+import errno
+import logging
 import os
 import sys
-from typing import Annotated
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from handful.cli import options
 from handful.cli.output import note, say
+from handful.errors import InputError
+
+if TYPE_CHECKING:
+    from handful.web.keeping import KeptImages
+    from handful.web.monitoring import AnswerLog
 
 
 def serve(
@@ -23,10 +33,19 @@ def serve(
         typer.Option(metavar="NAME", help="The name by which clients reach it through a proxy. It needs a token."),
     ] = None,
     queue: Annotated[int, typer.Option(metavar="N", min=1, help="Requests in hand at once; more get 503.")] = 64,
+    log: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Append a line of JSON for each answer and each error.")
+    ] = None,
+    keep: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Store unknown, doubtful and failed images, for review --new.")
+    ] = None,
+    keep_size: Annotated[
+        int, typer.Option(metavar="MB", min=1, help="The most that --keep stores; older images make room.")
+    ] = 1000,
     encoder: options.EncoderFolder = None,
     device: options.Device = "cpu",
 ) -> None:
-    """Classify images over HTTP."""
+    """Answer images over HTTP. A replaced model file is taken up without a gap."""
     from handful.web import require_web
 
     require_web()
@@ -34,14 +53,37 @@ def serve(
         _hide_token(token)
     from handful.model.model_file import load_model
     from handful.web.api import create_api
+    from handful.web.keeping import KeptImages
     from handful.web.listening import Access, listen, run, url_of
+    from handful.web.monitoring import AnswerLog
+    from handful.web.service import ModelFollower, Service
 
     access = Access.at(host, token, allow_host or ())
-    app = create_api(load_model(model_file, encoder, device), access, queue)
+    if log and log.resolve() == model_file.resolve():
+        raise InputError(f"{log} is the model: give another file for the log.")
     with listen(access, port) as listener:
+        follower = ModelFollower(model_file, lambda path: load_model(path, encoder, device))
+        answer_log = AnswerLog(log) if log else None
+        kept = KeptImages(keep, keep_size * 1_000_000) if keep else None
+        for output in filter(None, (answer_log, kept)):
+            _prepare(output)
+        service = Service(follower.load(), answer_log, kept)
+        app = create_api(service, access, queue)
+        logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
+        logging.getLogger("handful").setLevel(logging.INFO)
         say(url_of(listener))
         note(f"Serving {model_file}: open that address, or POST images to /predict. Ctrl+C stops.")
-        run(app, listener)
+        with follower.following(service):
+            run(app, listener)
+
+
+def _prepare(output: AnswerLog | KeptImages) -> None:
+    """Refuse a place that cannot be written. A full disk is no reason not to answer, and is reported as it goes."""
+    try:
+        output.prepare()
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise InputError(f"Cannot write to {output.path} ({error.strerror}): give another place.") from error
 
 
 def _hide_token(token: str) -> None:

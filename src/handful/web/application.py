@@ -11,7 +11,7 @@ from fastapi.responses import FileResponse, JSONResponse
 from fastapi.staticfiles import StaticFiles
 
 from handful import __version__, report
-from handful.errors import HandfulError
+from handful.errors import EncoderError, HandfulError
 from handful.report.listing import json_text
 from handful.web.guards import Guard, Outcome, Queue
 from handful.web.listening import Access
@@ -37,6 +37,8 @@ def new_app(
 
     @app.exception_handler(HandfulError)
     async def refused(request: Request, error: HandfulError) -> Json:
+        if isinstance(error, EncoderError):  # It is not the client's fault.
+            raise error
         return Json({"detail": str(error)}, 400)
 
     @app.exception_handler(RequestValidationError)

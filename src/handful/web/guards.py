@@ -69,8 +69,8 @@ class Guard:
         self._observe = observe
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        headers, started = Headers(scope=scope), time.perf_counter()
-        exchange = _Exchange(headers, receive, send)
+        headers = Headers(scope=scope)
+        exchange = _Exchange(headers, receive, send, self._observe if scope["method"] == "POST" else None)
         try:
             await self._pass_on(scope, headers, exchange)
         except (Exception, asyncio.CancelledError) as error:
@@ -78,8 +78,6 @@ class Guard:
             if not exchange.code:
                 response = JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
                 await response(scope, exchange.receive, exchange.send)
-        if self._observe and scope["method"] == "POST":
-            self._observe(Outcome(exchange.code, time.perf_counter() - started, exchange.detail))
         await exchange.finish()
 
     async def _pass_on(self, scope: Scope, headers: Headers, exchange: "_Exchange") -> None:
@@ -160,9 +158,12 @@ class _Exchange:
         code: The response's status, or 0 until it has begun.
     """
 
-    def __init__(self, headers: Headers, receive: Receive, send: Send) -> None:
+    def __init__(
+        self, headers: Headers, receive: Receive, send: Send, observe: Callable[[Outcome], None] | None
+    ) -> None:
         self.code = 0
-        self.detail = ""
+        self._observe = observe
+        self._started = time.perf_counter()
         self._receive = receive
         self._send = send
         self._size = 0
@@ -194,9 +195,9 @@ class _Exchange:
             if self.code == 408:
                 headers["Connection"] = "close"
         elif not message.get("more_body"):
-            if self.code >= 400:
-                with suppress(ValueError, KeyError):
-                    self.detail = json.loads(message["body"])["detail"]
+            if self._observe:  # before the client has its answer, so that it finds the log and the counters current
+                detail = json.loads(message["body"])["detail"] if self.code >= 400 else ""
+                self._observe(Outcome(self.code, time.perf_counter() - self._started, detail))
             if self._uploading:
                 self._answered_early, message = True, {**message, "more_body": True}
         await self._send(message)

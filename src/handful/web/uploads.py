@@ -22,6 +22,7 @@ from handful.graphs.runtime import available_cores
 from handful.image_files import SIGNATURE_BYTES, identify
 
 MOST_FILES = 1000
+LONGEST_NAME = 4096  # as for a path; a name is repeated in the answer and in the log
 MOST_VALUES = 100_000  # in a JSON body or a form; parsing millions would take gigabytes
 MEMORY_BYTES = 100_000_000  # for the waiting uploads of all requests; the rest lies in temporary files
 IMAGE_FIELDS = frozenset({"image", "images", "file", "files"})  # what these hold is meant as an image
@@ -77,7 +78,7 @@ class UploadWorkers:
             if not uploads:
                 raise HTTPException(422, f"The request holds no image. {WHAT_TO_SEND}")
             for upload in uploads:
-                upload.name = upload.name or name
+                upload.name = (upload.name or name)[:LONGEST_NAME]
             yield uploads
         finally:
             self._bytes_in_memory -= counted
