@@ -65,8 +65,8 @@ def serve(
         follower = ModelFollower(model_file, lambda path: load_model(path, encoder, device))
         answer_log = AnswerLog(log) if log else None
         kept = KeptImages(keep, keep_size * 1_000_000) if keep else None
-        for output in filter(None, (answer_log, kept)):
-            _prepare(output)
+        _prepare(answer_log)
+        _prepare(kept)
         service = Service(follower.load(), answer_log, kept)
         app = create_api(service, access, queue)
         logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
@@ -77,8 +77,10 @@ def serve(
             run(app, listener)
 
 
-def _prepare(output: AnswerLog | KeptImages) -> None:
+def _prepare(output: AnswerLog | KeptImages | None) -> None:
     """Refuse a place that cannot be written. A full disk is no reason not to answer, and is reported as it goes."""
+    if output is None:
+        return
     try:
         output.prepare()
     except OSError as error:

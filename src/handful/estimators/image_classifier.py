@@ -140,7 +140,7 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
         return run_test(self._fitted, examples_of(*source) if isinstance(source, tuple) else examples_of(source))
 
     def _predictions(self, X: Any) -> Iterable[Prediction]:
-        return self._fitted.classify(images_of(X, in_folders=True))
+        return self._fitted.classify(images_of(X))
 
     def _scores(self, X: Any) -> Scores:
         model, images = self._fitted, _readable(self._fitted.featurizer, X)
