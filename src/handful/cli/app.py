@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Annotated
@@ -85,6 +86,7 @@ def main(arguments: list[str] | None = None) -> None:
             stream.reconfigure(encoding="utf-8", errors="surrogateescape")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(newline="")  # or Windows would add a second carriage return to each line of CSV
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {printable(str(message))}\n"  # without source lines
     try:
         with _stopping_as_on_ctrl_c():
             app(predict.with_ray_address([word for word in arguments if word != "--debug"]), prog_name="handful")
