@@ -1,38 +1,78 @@
-"""How often an export, run by examples/run_export.py, answers as `predict` does.
+"""How often an export answers as `predict` does, with the images read by examples/run_export.py.
 
-python -m benchmarks.deploy.export_agreement MODEL PHOTOS... [--images 200] [--python INTERPRETER]
+python -m benchmarks.deploy.export_agreement MODEL PHOTOS... [--images 200]
+python -m benchmarks.deploy.export_agreement MODEL PHOTOS... --portable --python OTHER/bin/python --web FOLDER
+
+OTHER is a separate environment with `opencv-python-headless<5` and `openvino`; uninstall `openvino-telemetry` from it.
+In FOLDER, `npm install onnxruntime-web` was run. Its WebAssembly, the same as a browser's, runs under Node.
+An answer agrees if the status, the label and any decision are all the same.
 """
 
 import argparse
 import json
+import runpy
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
+from benchmarks.output import print_rows
 from handful import ImageClassifier, load
+from handful.graphs.runtime import open_session
 from handful.sources import find_images
+
+HERE = Path(__file__).parent
+RUNTIMES = ["onnxruntime", "opencv", "openvino", "web"]
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
 parser.add_argument("model", type=Path)
 parser.add_argument("photos", type=Path, nargs="+")
 parser.add_argument("--images", type=int, default=200)
-parser.add_argument("--python", default=sys.executable, help="runs the export; it needs only onnxruntime and Pillow")
+parser.add_argument("--portable", action="store_true")
+parser.add_argument("--runtimes", nargs="+", choices=[*RUNTIMES, "openvino-default-precision"], default=RUNTIMES)
+parser.add_argument("--python", default=sys.executable, help="has OpenCV and OpenVINO")
+parser.add_argument("--web", type=Path, default=Path.cwd(), help="holds node_modules/onnxruntime-web")
 given = parser.parse_args()
 
+client = runpy.run_path(str(HERE.parents[1] / "examples" / "run_export.py"))
 photos = np.random.default_rng(0).permutation(list(find_images(given.photos)))[: given.images].tolist()
 model = load(given.model)
 assert isinstance(model, ImageClassifier)
+expected = model.classify(photos)
+
+
+def answers_in(runtime: str, exported: Path) -> list[dict[str, object]]:
+    session = open_session(exported)
+    if runtime == "onnxruntime":
+        return [client["answer"](session, photo) for photo in photos]
+    metadata, (declared,) = session.get_modelmeta().custom_metadata_map, session.get_inputs()
+    with (pixels := exported.with_name("pixels")).open("wb") as file:
+        for photo in photos:
+            file.write(client["as_input"](client["read"](photo, metadata), declared, metadata).astype("u1").tobytes())
+    names = [output.name for output in session.get_outputs()]
+    script = [given.python, HERE / "other_runtimes.py", runtime]
+    script = ["node", HERE / "web_runtime.cjs", given.web.resolve()] if runtime == "web" else script
+    lines = subprocess.check_output([*script, exported, pixels, json.dumps(declared.shape), *names]).splitlines()
+    found = [dict(zip(names, map(np.array, json.loads(line)), strict=True)) for line in lines]
+    return [client["row_of"](outputs, metadata) for outputs in found]
+
+
+def agreement(runtime: str, exported: Path) -> dict[str, object]:
+    same_closest = same_answer = 0
+    gaps = []
+    for theirs, ours in zip(answers_in(runtime, exported), expected, strict=True):
+        label = None if theirs["unknown"] else theirs["closest"]
+        same_closest += theirs["closest"] == ours.closest
+        same_answer += (label, theirs.get("decision")) == (ours.label, getattr(ours, "decision", None))
+        gaps.append(
+            abs(theirs.get("defect_score", theirs["score"]) - getattr(ours, "defect_score", ours.unknown_score))
+        )
+    counts = {"images": len(photos), "same_answer": same_answer, "same_closest": same_closest}
+    return {"runtime": runtime, **counts, "mean_score_gap": f"{np.mean(gaps):.2g}", "largest": f"{max(gaps):.2g}"}
+
+
 with tempfile.TemporaryDirectory() as folder:
-    model.export(exported := Path(folder, "model.onnx"))
-    script = Path(__file__).parents[2] / "examples" / "run_export.py"
-    lines = subprocess.check_output([given.python, script, exported, *photos], text=True).splitlines()
-pairs = list(zip(map(json.loads, lines), model.classify(photos), strict=True))
-print(f"{len(photos)} images of {len({Image.open(photo).size for photo in photos})} shapes")
-print("called unknown:", sum(ours.status == "unknown" for _, ours in pairs))
-print("same closest class:", sum(theirs["closest"] == ours.closest for theirs, ours in pairs))
-print("same rejection:", sum(theirs["unknown"] == (ours.status == "unknown") for theirs, ours in pairs))
-print("largest difference of score:", max(abs(theirs["score"] - ours.unknown_score) for theirs, ours in pairs))
+    model.export(file := Path(folder, "model.onnx"), portable=given.portable)
+    print_rows(agreement(runtime, file) for runtime in (given.runtimes if given.portable else ["onnxruntime"]))

@@ -9,7 +9,7 @@ from handful import HandfulError
 from handful.encoders.resizing import scaled
 from handful.graphs.batching import one_at_a_time
 from handful.graphs.builder import GraphBuilder, tensor
-from handful.graphs.portable import portable
+from handful.graphs.portable import portable_graph
 from handful.graphs.runtime import open_session
 from handful.graphs.tracing import Namespace, Traced
 
@@ -72,7 +72,7 @@ def model_of(function):
 @pytest.mark.parametrize("name", CASES)
 def test_the_same_numbers_from_plain_tensors(name):
     original = model_of(CASES[name])
-    rewritten = onnx.shape_inference.infer_shapes(portable(original), strict_mode=True)
+    rewritten = onnx.shape_inference.infer_shapes(portable_graph(original), strict_mode=True)
     onnx.checker.check_model(rewritten)
     consumers = {value: node.op_type for node in rewritten.graph.node for value in node.input}
     for value in (*rewritten.graph.value_info, *rewritten.graph.output):
@@ -93,4 +93,4 @@ def test_the_same_numbers_from_plain_tensors(name):
 )
 def test_what_cannot_be_rewritten_is_named(operator, message):
     with pytest.raises(HandfulError, match=message):
-        portable(model_of(lambda xp, x: x.node(operator)))
+        portable_graph(model_of(lambda xp, x: x.node(operator)))

@@ -2,6 +2,9 @@
 
 import json
 import os
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -12,6 +15,12 @@ from handful.jobs.journal import journal_path
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 MODEL, OTHER_MODEL = FIXTURES / "model-v1-ideal.handful", FIXTURES / "model-v1-calibrated.handful"
+
+
+def ten_rows(columns, rows, *_):
+    for _ in range(10):
+        next(rows)
+    raise KeyboardInterrupt
 
 
 @pytest.fixture
@@ -32,12 +41,6 @@ def batches(monkeypatch):
 @pytest.fixture
 def interrupted(run, patterns, tmp_path, monkeypatch):
     """The output of a job over the patterns that Ctrl+C stopped after ten rows."""
-
-    def ten_rows(columns, rows, *_):
-        for _ in range(10):
-            next(rows)
-        raise KeyboardInterrupt
-
     with monkeypatch.context() as patch:
         patch.setattr(predict, "write_rows", ten_rows)
         told = run("predict", MODEL, patterns, "-o", tmp_path / "a.json", status=130).err
@@ -73,3 +76,13 @@ def test_files_whose_times_changed_are_answered_in_batches(run, patterns, interr
     run("predict", MODEL, patterns, "-o", interrupted, "--resume")
     assert list(map(len, batches)) == [4, 4, 15]
     assert interrupted.read_text() == run("predict", MODEL, patterns, "--format", "json").out
+
+
+def test_a_job_on_an_archive_is_resumed(run, patterns, tmp_path, monkeypatch):
+    archive, output = shutil.make_archive(tmp_path / "photos", "zip", patterns), tmp_path / "a.json"
+    with monkeypatch.context() as patch:
+        patch.setattr(predict, "write_rows", ten_rows)
+        run("predict", MODEL, archive, "-o", output, status=130)
+    again = subprocess.run([sys.executable, "-m", "handful", "predict", MODEL, archive, "-o", output, "--resume"])
+    assert again.returncode == 0
+    assert output.read_text() == run("predict", MODEL, archive, "--format", "json").out

@@ -114,7 +114,7 @@ def predict(
     sorting: Callable[[Any], Rows] = Sorter(sort_into, model).sort if sort_into else iter
     if watch:
         rows = watched_rows(paths, answer, sorting, columns, format, output, sort_into)
-        _tell_outcomes(model, Counter(map(model.task.outcome, rows)))
+        _tell_outcomes(model, Counter(map(model.task.outcome, _telling_drift(rows, model, model_file))))
         return
 
     left_out = LeftOut()
@@ -151,6 +151,18 @@ def _tell_drift(drift: Drift, model_file: Path) -> None:
         note(drift.reason)
         command = shlex.join(["handful", "add", str(model_file), "FOLDER"])
         note(f"To mend it, put a few of these images, some of each class, into class folders, and run: {command}")
+
+
+def _telling_drift(rows: Rows, model: Model, model_file: Path) -> Rows:
+    """Pass on rows that have no end, with a note each time that the latest images begin to drift."""
+    from handful.metrics.drift import RecentDrift
+
+    recent, had_drifted = RecentDrift(model), False
+    for row in recent.watching(rows):
+        if recent.drifted and not had_drifted:
+            _tell_drift(recent.result(), model_file)
+        had_drifted = recent.drifted
+        yield row
 
 
 def _tell_outcomes(model: Model, counts: Counter[str]) -> None:

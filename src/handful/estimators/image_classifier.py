@@ -127,11 +127,16 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
             model, model.predict(features).outputs, features.sample.picture(None, model.featurizer.reading)
         )
 
-    def export(self, path: Location) -> None:
-        """Write one ONNX file with the encoder, the head and the rejection rule, after checking it."""
+    def export(self, path: Location, *, portable: bool = False, size: tuple[int, int] | None = None) -> None:
+        """Write one ONNX file with the encoder, the head and the rejection rule, after checking it.
+
+        Args:
+            portable: For OpenCV, OpenVINO and browsers: float32, one size of image, and no control flow.
+            size: That width and height. By default it is the encoder's square, or the frame of an inspector's examples.
+        """
         from handful.model.export import export_model
 
-        export_model(self._fitted, path)
+        export_model(self._fitted, path, portable, size)
 
     def _options(self) -> FitOptions:
         return FitOptions(**{declared.name: getattr(self, declared.name) for declared in fields(FitOptions)})

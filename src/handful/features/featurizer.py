@@ -85,6 +85,11 @@ class Featurizer:
         """How small a JPEG may be decoded, or None if every pixel is needed."""
         return self.network.spec.least_jpeg_side
 
+    @property
+    def input_size(self) -> tuple[int, int] | None:
+        """The width and height for an export that takes one size only, or None if the user must say."""
+        return self.network.spec.size, self.network.spec.size
+
     def __str__(self) -> str:
         if self.encoder is None:
             return "none (fitted on vectors)"

@@ -18,7 +18,7 @@ from handful.errors import UnreadableImageError
 from handful.features.cache import Cache
 from handful.features.featurizer import Arrays, Featurizer, Record
 from handful.features.samples import OpenSample
-from handful.features.tiling import Tiling, choose_tiling, cut, frame_areas, stitch
+from handful.features.tiling import Tiling, choose_tiling, cut, frame_sizes, stitch
 from handful.heads.base import Array
 from handful.heads.patches import LEVELS, Frame
 from handful.heads.spaces import TINY
@@ -41,10 +41,12 @@ class PatchFeaturizer(Featurizer):
 
     Attributes:
         patch_encoder: The version of `encoder` that gives patch tokens. Of joined encoders, only one part has them.
+        frame_size: The width and height of the median example, if that is known.
     """
 
     patch_encoder: Encoder
     tiling: Tiling = field(default_factory=lambda: choose_tiling([]))
+    frame_size: tuple[int, int] | None = None
 
     @classmethod
     def of(cls, encoder: Encoder) -> Self:
@@ -54,7 +56,13 @@ class PatchFeaturizer(Featurizer):
     def fitted_to(self, images: Sequence[ImageInput], scale: float | None = None) -> Self:
         """`scale` is what frames are scaled by, if their size is not to decide."""
         fitted = super().fitted_to(images)
-        return replace(fitted, tiling=choose_tiling(frame_areas(images, fitted.reading), scale))
+        sizes = frame_sizes(images, fitted.reading)
+        tiling = choose_tiling([width * height for width, height in sizes], scale)
+        return replace(fitted, tiling=tiling, frame_size=sizes[len(sizes) // 2] if sizes else None)
+
+    @property
+    def input_size(self) -> tuple[int, int] | None:
+        return self.frame_size
 
     @property
     def network(self) -> Encoder:
@@ -89,11 +97,12 @@ class PatchFeaturizer(Featurizer):
 
     def stored(self) -> tuple[Record, Arrays]:
         record, arrays = super().stored()
-        return record | {"tiling": asdict(self.tiling)}, arrays
+        return record | {"tiling": asdict(self.tiling), "frame_size": self.frame_size}, arrays
 
     @classmethod
     def restored(cls, record: Record, arrays: Arrays, weights: str | os.PathLike[str] | None, device: str) -> Self:
-        return replace(super().restored(record, arrays, weights, device), tiling=Tiling(**record["tiling"]))
+        restored, size = super().restored(record, arrays, weights, device), record["frame_size"]
+        return replace(restored, tiling=Tiling(**record["tiling"]), frame_size=size and tuple(size))
 
 
 def encode_frame(picture: Image.Image, encoder: Encoder, tiling: Tiling) -> Frame:

@@ -78,13 +78,13 @@ def choose_tiling(areas: Sequence[float], scale: float | None = None) -> Tiling:
     return Tiling(scale, float(patches.min()), float(patches.max()), float(np.median(areas)))
 
 
-def frame_areas(images: Sequence[ImageInput], reading: Reading | None) -> list[float]:
-    """The pixels in each of a few readable images, spread evenly among all."""
-    areas: list[float] = []
+def frame_sizes(images: Sequence[ImageInput], reading: Reading | None) -> list[tuple[int, int]]:
+    """The width and height of a few readable images, spread evenly among all, from the smallest to the largest."""
+    sizes: list[tuple[int, int]] = []
     for image in list(images)[:: len(images) // MOST_MEASURED + 1]:
         with suppress(UnreadableImageError):
-            areas.append(prod(decode(image, None, reading).size))
-    return areas
+            sizes.append(decode(image, None, reading).size)
+    return sorted(sizes, key=prod)
 
 
 @dataclass(frozen=True)

@@ -36,7 +36,7 @@ Rule = Callable[["_Writer", Step], Any]
 RULES: dict[str, Rule] = {}
 
 
-def portable(model: onnx.ModelProto) -> onnx.ModelProto:
+def portable_graph(model: onnx.ModelProto) -> onnx.ModelProto:
     """The same function, for a model whose inputs have fixed shapes. An output gains axes of 1 until it has two.
 
     Raises:
@@ -58,8 +58,6 @@ def portable(model: onnx.ModelProto) -> onnx.ModelProto:
     inputs = [tensor(name, np.float32, variable.shape) for name, variable in program.inputs.items()]
     rewritten = writer.graph.model(inputs, outputs)
     rewritten.opset_import[0].version, rewritten.ir_version = OPSET, IR_VERSION
-    rewritten.producer_name = model.producer_name
-    rewritten.metadata_props.extend(model.metadata_props)
     return rewritten
 
 

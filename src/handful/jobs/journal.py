@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 
 from handful.errors import InputError, ModelFileError
 from handful.files import copy_permissions, locked, naming, remove_partials, replacing
+from handful.sources import as_given
 
 FORMAT_VERSION = 1
 STAMP = "file"  # the key under which a recorded row has its file's size and time of change
@@ -113,8 +114,8 @@ class _Journal:
         while len(rows) < ROWS_AT_ONCE:
             end, row = self._file.tell(), parsed(self._file.readline())
             path = next(paths, None) if row else None
-            if row and Path(row["path"]) == path:
-                rows.append(row)
+            if row and path and Path(row["path"]) == Path(as_given(str(path))):
+                rows.append(row | {"path": str(path)})
                 continue
             if row:
                 self._set_aside(f"The files differ from the unfinished job's at {row['path']}", "restore them")
@@ -138,7 +139,8 @@ class _Journal:
                 yield path
 
         for row in self._job.answer(stamped()):
-            self._append(row | {STAMP: stamps.popleft()})
+            # An archive is unpacked to another folder in each run, so its files are recorded under its own name.
+            self._append(row | {"path": as_given(row["path"]), STAMP: stamps.popleft()})
             self.new_rows += 1
             yield row
 

@@ -2,16 +2,20 @@
 
 import json
 import os
+from collections.abc import Iterable
+from dataclasses import replace
+from numbers import Integral
 
 import numpy as np
 import onnx
 from onnx import helper
 from PIL import Image
 
-from handful.errors import EncoderError
+from handful.errors import EncoderError, InputError
 from handful.files import write_whole
 from handful.graphs.batching import one_at_a_time
 from handful.graphs.builder import GraphBuilder, tensor
+from handful.graphs.portable import portable_graph
 from handful.graphs.runtime import open_session
 from handful.graphs.tracing import Traced
 from handful.model.model import Model
@@ -19,13 +23,66 @@ from handful.model.scorer import GraphScorer
 
 CHECKED_SHAPES = ((300, 400), (520, 180), (64, 64))  # (height, width), beside the encoder's own square
 TOLERANCE = 0.02
+ROUNDED_TOLERANCE = 0.25  # for 8-bit products in float32: one value that rounds the other way moves all later ones
+LONGEST_SIDE = 16_384
 
 
-def export_model(model: Model, path: str | os.PathLike[str]) -> None:
-    """Write the file only if it answers as the model does."""
-    graph = one_at_a_time(_joined(model)).SerializeToString()
-    _check(model, graph)
+def export_model(
+    model: Model, path: str | os.PathLike[str], portable: bool = False, size: tuple[int, int] | None = None
+) -> None:
+    """Write the file only if it answers as the model does.
+
+    Args:
+        portable: Write float32 arithmetic for one image of one size, without control flow.
+        size: That width and height. By default it is the encoder's square, or the frame of an inspector's examples.
+    """
+    if size and not portable:
+        raise InputError("Only a portable export has one size: ask for that too, or leave the size out.")
+    if portable:
+        width, height = _checked_size(size or model.featurizer.input_size)
+        graph = _portable(model, width, height).SerializeToString()
+        _check(model, graph, [(height, width)] * 2, ROUNDED_TOLERANCE if is_rounded(model) else TOLERANCE)
+    else:
+        graph = one_at_a_time(_joined(model)).SerializeToString()
+        _check(model, graph, [(model.featurizer.network.spec.size,) * 2, *CHECKED_SHAPES], TOLERANCE)
     write_whole(path, graph)
+
+
+def is_rounded(model: Model) -> bool:
+    """Whether its encoder rounds to 8 bits, which turns the last bits of any other runtime into other scores."""
+    return b"DynamicQuantizeLinear" in model.featurizer.network.graph()
+
+
+def _checked_size(size: tuple[int, int] | None) -> tuple[int, int]:
+    if size is None:
+        raise InputError("This model does not record the size of its frames: give the size, as in --size 1280x960.")
+    if not (len(size) == 2 and all(isinstance(side, Integral) and 1 <= side <= LONGEST_SIDE for side in size)):
+        raise InputError(f"The size is {size!r}: give a width and a height, each from 1 to {LONGEST_SIDE:,} pixels.")
+    return int(size[0]), int(size[1])
+
+
+def _portable(model: Model, width: int, height: int) -> onnx.ModelProto:
+    """The ordinary graph behind an input of float planes, which is what OpenCV's `blobFromImage` gives."""
+    joined, graph = _joined(model), GraphBuilder("planes/")
+    pixels = graph("Cast", graph("Transpose", "image", perm=[0, 2, 3, 1]), to=onnx.TensorProto.UINT8)
+    for value, output in zip(
+        graph.include(joined.SerializeToString(), "all/", pixels), joined.graph.output, strict=True
+    ):
+        graph.rename(value, output.name)
+    try:
+        rewritten = portable_graph(
+            graph.model([tensor("image", np.float32, [1, 3, height, width])], joined.graph.output)
+        )
+    except EncoderError as error:
+        raise EncoderError(f"This model has no portable export. {error} Use the ordinary export.") from error
+    properties = {entry.key: entry.value for entry in joined.metadata_props}
+    if (width, height) != model.featurizer.input_size:  # then the client must hand over every pixel
+        properties.pop("least_jpeg_side", None)
+    elif model.featurizer.network.spec.crop:
+        properties["crop"] = "centre"
+    helper.set_model_props(rewritten, properties)
+    rewritten.producer_name = joined.producer_name
+    return rewritten
 
 
 def _joined(model: Model) -> onnx.ModelProto:
@@ -56,21 +113,25 @@ def _joined(model: Model) -> onnx.ModelProto:
     return joined
 
 
-def _check(model: Model, graph: bytes) -> None:
+def _check(model: Model, graph: bytes, shapes: Iterable[tuple[int, ...]], tolerance: float) -> None:
     session, generator = open_session(graph), np.random.default_rng(0)
     names = [output.name for output in session.get_outputs()]
-    for height, width in ((model.featurizer.network.spec.size,) * 2, *CHECKED_SHAPES):
+    featurizer = replace(model.featurizer, reading=None)  # the export starts from pixels that have been read already
+    takes_bytes = session.get_inputs()[0].type == "tensor(uint8)"
+    for height, width in shapes:
         blobs = Image.fromarray(generator.integers(0, 256, (9, 9, 3), np.uint8))
         image = blobs.resize((width, height), Image.Resampling.BICUBIC)
-        found = dict(zip(names, session.run(None, {"image": np.asarray(image)[None]}), strict=True))
-        expected = model.predict(model.featurizer.features_of(image)).outputs
+        pixels = np.asarray(image)[None]
+        given = pixels if takes_bytes else pixels.transpose(0, 3, 1, 2).astype(np.float32)
+        found = dict(zip(names, session.run(None, {"image": given}), strict=True))
+        expected = model.predict(featurizer.features_of(image)).outputs
         agrees = bool(expected) and all(
             np.allclose(
-                found[name][0], expected[name], atol=TOLERANCE, rtol=0 if name == "probabilities" else TOLERANCE
+                found[name][0], expected[name], atol=tolerance, rtol=0 if name == "probabilities" else tolerance
             )
             for name in ("probabilities", "unknown_score", *model.task.drawn)
         )
-        decisions = model.rule.decide(found) | {"is_unknown": model.rule.is_unknown(float(found["unknown_score"][0]))}
+        decisions = model.rule.decide(found) | {"is_unknown": model.rule.is_unknown(found["unknown_score"].item())}
         if not (agrees and all(found[name] == decision for name, decision in decisions.items())):
             raise EncoderError(
                 f"The export does not answer as the model does on a {width}×{height} test image; nothing was written."

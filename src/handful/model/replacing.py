@@ -82,4 +82,4 @@ def with_added_of(old: Model, new: Model, path: Path) -> Model:
 
 
 def _as_stored(model: Model) -> str:
-    return json.dumps([model.task.name, model.featurizer.stored()[0]], sort_keys=True)
+    return json.dumps([model.task.name, model.featurizer.stored()[0] | {"frame_size": None}], sort_keys=True)

@@ -57,6 +57,7 @@ def _to_version_3(record: Record, arrays: Arrays) -> None:
         record.update(task="classification", rule=rule, audit_details=[])
         return
     record.update(task="inspection", rule=record["limits"] | {"unknown_above": 1.0}, audit_details=["x", "y"])
+    record["frame_size"] = None
     held_out = under("held_out_parts/", arrays)
     arrays.update(held_out_scores=held_out.pop("scores"), held_out_weights=shares_of(held_out["group"]))
     arrays.update({f"held_out/{name}": array for name, array in held_out.items()})
