@@ -11,12 +11,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+from handful.boxes import Box
 from handful.errors import UnreadableImageError
 from handful.images import ImageInput, Reading, decode, read_bytes
 from handful.images.capture import Capture, read_capture
-
-Box = tuple[float, float, float, float]
-"""x0, y0, x1 and y1, in pixels of the upright frame."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +23,7 @@ class Sample:
 
     Attributes:
         image: A path, a file's content, a PIL image or an array.
+        box: x0, y0, x1 and y1, in pixels of the upright frame.
     """
 
     image: ImageInput

@@ -46,7 +46,10 @@ class BoxesFound(InputError):
     """
 
     def __init__(self, format: str, path: Path = Path()) -> None:
-        super().__init__(f"{path} holds boxes ({format}).")
+        super().__init__(
+            f"{path} holds boxes ({format}), and this takes whole images only. To find objects, give it to handful fit "
+            "or to ObjectDetector. To classify whole images, give class folders or a table of paths and labels alone."
+        )
         self.format, self.path = format, path
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from handful.errors import InputError
 from handful.sources.archives import LINKS, enclosing_archive, unpack
 from handful.sources.box_detection import BoxesFound, boxes_in
+from handful.sources.boxes import read_boxes
 from handful.sources.folders import is_occasion
 from handful.sources.layouts import read_layout, tables_among
 from handful.sources.options import Request, SourceOptions
@@ -29,6 +30,7 @@ def find_examples(
     allow_unlabelled: bool = False,
     known_classes: Collection[str] = (),
     folders_are_groups: bool = False,
+    with_boxes: bool = False,
 ) -> Source:
     """List the examples in a folder of class folders, sorted, or in a table of paths and labels, in row order.
 
@@ -41,6 +43,7 @@ def find_examples(
         allow_unlabelled: Whether a source may have unlabelled images alone.
         known_classes: Names that are surely classes, which show what level of nested folders holds them.
         folders_are_groups: Whether the folders inside a class are known to be groups of shots, and no classes.
+        with_boxes: Whether to read the boxes of an annotation tool. Otherwise a source with boxes is refused.
 
     Raises:
         InputError: If there are no examples or too many, or if the layout leaves a doubt.
@@ -49,12 +52,12 @@ def find_examples(
     options = replace(options, encoding=encoding or options.encoding)
     known = frozenset(map(one_spelling, known_classes))
     request = Request(options, limited, options.split or split, allow_unlabelled, known, folders_are_groups)
-    path = Path(source)
+    path, request = Path(source), replace(request, with_boxes=with_boxes)
     archive = enclosing_archive(path)
     found = _read_archive(archive, path.relative_to(archive), request) if archive else _read(path, request)
     found.notes.extend(found.left_out.notes("evaluate" if split == "test" else "fit"))
     spellings = defaultdict(list)
-    for label in dict.fromkeys(found.labels):
+    for label in filter(None, dict.fromkeys(found.labels)):
         spellings[loose_spelling(label)].append(label)
     found.notes.extend(
         f"The classes {listing(labels)} are spelled almost alike and were kept apart."
@@ -76,13 +79,7 @@ def sources_in(folder: Path) -> list[Path]:
 
 
 def _read(path: Path, request: Request) -> Source:
-    try:
-        return _read_whole_images(path, request)
-    except BoxesFound as boxes:
-        raise InputError(
-            f"{boxes.path} holds boxes ({boxes.format}), which Handful does not read. To classify whole images, give "
-            "class folders or a table of paths and labels alone."
-        ) from None
+    return read_boxes(path, request) if request.with_boxes else _read_whole_images(path, request)
 
 
 def _read_whole_images(path: Path, request: Request) -> Source:
@@ -109,6 +106,7 @@ def _read_archive(archive: Path, inside: Path, request: Request) -> Source:
     try:
         found = _read(folder / inside, replace(request, unpacked=folder))
     except InputError as error:
-        raise InputError(" ".join([as_given(str(error)), *remarks])) from error
+        error.args = (" ".join([as_given(str(error)), *remarks]),)
+        raise
     found.left_out.add(LINKS, *links)
     return replace(found, notes=[*remarks, *map(as_given, found.notes)], layout=f"{found.layout} in an archive")

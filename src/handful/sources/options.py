@@ -47,6 +47,7 @@ class Request:
     Attributes:
         unpacked: The folder of the archive that is being read, if any. Its tables may name no file outside it.
         with_labels: False if only a table's files are wanted, so that it needs no labels.
+        with_boxes: Whether the examples are the objects that boxes mark, and not whole images.
     """
 
     options: SourceOptions
@@ -57,3 +58,4 @@ class Request:
     folders_are_groups: bool = False
     unpacked: Path | None = None
     with_labels: bool = True
+    with_boxes: bool = False

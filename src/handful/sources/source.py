@@ -5,6 +5,7 @@ import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from handful.boxes import Box
 from handful.errors import InputError
 from handful.sources.left_out import LeftOut
 from handful.sources.left_out import listing as listing
@@ -31,6 +32,8 @@ class Source:
         groups: The table's column `group`, if it has one. An empty cell stands for no group.
         confirmed: The table's column `confirmed`, if it has one.
         labelled_by: The table's column `labelled_by`, if it has one: "source", "user" or "model".
+        boxes: In a source with boxes, each row's x0, y0, x1 and y1 in pixels of the upright frame. An image then has a
+            row for each box. Where the label is "", the row is an empty image (None) or a region that is not counted.
     """
 
     root: Path
@@ -46,6 +49,7 @@ class Source:
     groups: list[str] | None = None
     confirmed: list[bool] | None = None
     labelled_by: list[str] | None = None
+    boxes: list[Box | None] | None = None
 
     def column(self, name: str) -> list[str]:
         """One of the table's other columns, whatever the case and punctuation of its header."""
