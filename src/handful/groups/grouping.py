@@ -39,6 +39,7 @@ SMALL_SET = 80  # a smaller set counts as this large, so that one or two narrow 
 GUESSES = 8  # an image's nearest neighbours, which its embedding may join it to
 NEAR, NEAR_WITH_WEAK_MATCH, VERY_NEAR = 0.8, 1.2, 0.35
 USUAL = 1 / 3  # the quantile of a class's distances for these three; wrong labels would raise the median
+USUAL_RANK = 5  # in a large class it is lowered to about this neighbour's, or its kinds would pass for objects
 
 UNSURE_SHARE = 0.2  # of the images must be in doubt before the user is troubled with it
 GUESSED = "some photos were taken for repeat shots only because they look very alike"
@@ -101,7 +102,7 @@ class _Search:
         self.periods = periods_of(self.records)  # of each group, at the row that stands for it
         self.settings: dict[int, float] = {}
         # A class that is much tighter than the others may well be a single object, so it is judged by theirs.
-        spreads = self._class_distances(np.arange(self.count), 0.5)
+        spreads = self._class_distances(np.arange(self.count), np.full(len(self.class_sizes), 0.5))
         self.spreads = np.maximum(spreads, np.median(spreads))
 
     def run(self) -> Grouping:
@@ -109,7 +110,8 @@ class _Search:
         for pair in by_time:
             self._join(pair)
         matched, refused = self._join_matches()
-        usual = self._class_distances(self._numbers(), USUAL)[self.labels]
+        quantiles = np.minimum(USUAL, USUAL_RANK / self.class_sizes)
+        usual = self._class_distances(self._numbers(), quantiles)[self.labels]
         distances = self._near_classmates(usual)
         guessed = self._join_lookalikes(distances, usual, self._weight_of_embeddings(matched))
         doubts = {
@@ -196,13 +198,13 @@ class _Search:
                 guessed.append(pair)
         return guessed
 
-    def _class_distances(self, group: np.ndarray, quantile: float) -> np.ndarray:
+    def _class_distances(self, group: np.ndarray, quantiles: np.ndarray) -> np.ndarray:
         """(classes,) a quantile of the cosine distances between classmates of different groups, or 0 without any."""
         distances = np.zeros(len(self.class_sizes))
         for label in range(len(distances)):
             rows = np.flatnonzero(self.labels == label)[:SAMPLE]
             apart = (1 - self.units[rows] @ self.units[rows].T)[group[rows, None] != group[rows]]
-            distances[label] = np.quantile(apart, quantile) if len(apart) else 0
+            distances[label] = np.quantile(apart, quantiles[label]) if len(apart) else 0
         return distances
 
     def _may_join(self, pair: Pair, still: bool = False) -> bool:
