@@ -20,10 +20,10 @@ from handful.research.methods import Step
 from handful.research.methods.ideal import cluster_weights, inter_class_loss, intra_class_loss
 from handful.research.methods.set_transforms import LayerTaskNorm, SetAttention, SetTransform, TaskNorm
 from handful.research.methods.supervised import CosineClassifier
+from handful.research.recipe import Recipe, Stage
 from handful.research.runs import build_method
 from handful.research.scoring import Answers
 from handful.research.training.optimisation import rate_factor
-from handful.research.training.recipe import Recipe, Stage
 
 STILL = {"smallest_area": 1, "aspect": 1, "flip": False, "brightness": 0, "contrast": 0, "saturation": 0}
 

@@ -13,9 +13,9 @@ from scipy.special import expit, softmax
 
 from handful.errors import InputError
 from handful.research.episodes import Episodes, Task
+from handful.research.recipe import Recipe
 from handful.research.runs import build_method
 from handful.research.scoring import answer
-from handful.research.training.recipe import Recipe
 
 
 def method(name, task=None, **settings):

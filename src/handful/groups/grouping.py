@@ -30,7 +30,7 @@ SPARE_COMPARISONS = 600  # shared out as further patience, which a small set can
 SAMPLE = 256  # examples of a class, from which that is taken
 
 NEIGHBOURS = (3, 11)  # the fewest and the most that show an image's setting; within these, as many as it has classmates
-TIMES_THE_SETTING = 2  # a match counts if its repeatability is so many times the setting's,
+TIMES_THE_SETTING = 2.5  # a match counts if its repeatability is so many times the setting's,
 CERTAIN, CERTAIN_DISTANCE = 0.7, 0.5  # or if it reaches this repeatability within this distance
 
 NARROW = 2 * ENOUGH_INLIERS  # a match with fewer inliers was only just found

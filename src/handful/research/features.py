@@ -1,8 +1,7 @@
 """Embeds a split once. The result is cached under the encoder's weights, so methods that share them share it."""
 
 import hashlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import torch
 from safetensors import SafetensorError
@@ -13,26 +12,10 @@ from handful.files import cache_folder, write_whole
 from handful.progress import Progress, silent
 from handful.research.data import Split
 from handful.research.methods import Method
+from handful.research.modules import device_of, evaluating
 
 BATCH_SIZES = {"cpu": 32, "cuda": 256}  # on a CPU, larger batches spend their time on fresh memory
 LARGEST_CACHED = 2**30  # bytes
-
-
-@contextmanager
-def evaluating(module: nn.Module) -> Iterator[None]:
-    """Evaluation mode without gradients; afterwards each submodule has its own mode back."""
-    modes = [(part, part.training) for part in module.modules()]
-    module.eval()
-    try:
-        with torch.no_grad():
-            yield
-    finally:
-        for part, training in modes:
-            part.training = training
-
-
-def device_of(module: nn.Module) -> torch.device:
-    return next((tensor.device for tensor in module.state_dict().values()), torch.device("cpu"))
 
 
 def embed(method: Method, split: Split, *, cache: bool = True, progress: Progress = silent) -> Tensor:

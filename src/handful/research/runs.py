@@ -17,9 +17,9 @@ from handful.errors import InputError, ModelFileError
 from handful.files import write_whole
 from handful.research.method_files import LOADED
 from handful.research.methods import METHODS, Context, Method, Variant
+from handful.research.modules import snapshot
+from handful.research.recipe import Recipe
 from handful.research.settings import Settings
-from handful.research.training.recipe import Recipe
-from handful.research.training.state import snapshot
 
 FORMAT_VERSION = 1
 RECORD_FILE = "run.json"

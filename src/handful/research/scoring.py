@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from handful.research.episodes import OUTSIDE, Episodes
-from handful.research.features import device_of, evaluating
 from handful.research.methods.base import Method
+from handful.research.modules import device_of, evaluating
 
 NUMBERS_PER_BATCH = 2**19  # of features; larger batches fall out of the processor's cache
 

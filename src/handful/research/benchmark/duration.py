@@ -10,8 +10,8 @@ from handful.research.benchmark.measuring import is_named
 from handful.research.data import DATASETS, open_dataset
 from handful.research.data.preparing import split_limit, why_absent
 from handful.research.hardware import choose_device
+from handful.research.recipe import Recipe, Stage
 from handful.research.runs import find_method
-from handful.research.training.recipe import Recipe, Stage
 
 SPLITS = ("train", "val")
 FORWARD_SHARE = 1 / 3  # of a pass with gradients

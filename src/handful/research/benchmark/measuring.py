@@ -26,9 +26,10 @@ from handful.research.benchmark.suites import Condition
 from handful.research.data import DATASETS, Dataset, Split, open_dataset, prepared_datasets
 from handful.research.data.preparing import split_limit
 from handful.research.episodes import Episodes, EpisodeSampler
-from handful.research.features import device_of, embed
+from handful.research.features import embed
 from handful.research.hardware import describe_hardware
 from handful.research.methods import Method
+from handful.research.modules import device_of
 from handful.research.runs import Run
 from handful.research.scoring import Answers, answer
 

@@ -15,8 +15,8 @@ from handful.research.benchmark.measuring import Sources, is_named, require_home
 from handful.research.benchmark.suites import Condition, Setup, Suite
 from handful.research.data.preparing import why_absent
 from handful.research.episodes import Task
+from handful.research.recipe import Recipe
 from handful.research.runs import RECORD_FILE, default_runs, find_method, folder_name, is_method, stored_recipe
-from handful.research.training.recipe import Recipe
 from handful.research.training.recipe_files import PRESETS, load_recipe
 
 FROZEN_SIZE = 112

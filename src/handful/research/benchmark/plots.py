@@ -16,10 +16,10 @@ from handful.research.benchmark.measuring import Benchmark, Measurement
 from handful.research.benchmark.results import Row, published_figure, result_rows
 from handful.research.benchmark.tables import METRICS
 from handful.research.episodes import OUTSIDE, Episodes
-from handful.research.features import device_of
 from handful.research.methods.ideal import Ideal
 from handful.research.methods.set_transforms import LayerTaskNorm
 from handful.research.methods.snatcher import Snatcher
+from handful.research.modules import device_of
 
 
 def write_plots(benchmark: Benchmark, measurements: Sequence[Measurement], folder: Path) -> list[Path]:

@@ -14,8 +14,8 @@ from handful.research.benchmark.results import Row, difference_rows, result_rows
 from handful.research.benchmark.suites import Condition, Suite
 from handful.research.benchmark.tables import render
 from handful.research.hardware import choose_device
+from handful.research.recipe import Recipe
 from handful.research.runs import Run, load_run
-from handful.research.training.recipe import Recipe
 
 Scored = tuple[Benchmark, list[Measurement]]
 

@@ -9,9 +9,9 @@ from torch import Tensor, nn
 from torch.nn.functional import cosine_similarity
 
 from handful.research.augmentation import Augmentation
-from handful.research.features import evaluating
 from handful.research.methods.base import Context, Losses, Method, Prediction, Step
 from handful.research.methods.metric import cosines
+from handful.research.modules import evaluating
 from handful.research.settings import Settings
 
 

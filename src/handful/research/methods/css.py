@@ -9,10 +9,10 @@ from pydantic import NonNegativeInt, PositiveFloat
 from torch import Tensor, nn
 
 from handful.research.episodes import Episodes
-from handful.research.features import evaluating
 from handful.research.methods.base import Context, Losses, Method, Prediction, Step, query_loss
 from handful.research.methods.conditional_simsiam import ConditionalSimSiam
 from handful.research.methods.metric import cosines
+from handful.research.modules import evaluating
 from handful.research.settings import Settings
 
 CITATION = "An et al. (2021), Conditional Self-Supervised Learning for Few-Shot Classification"

@@ -23,10 +23,10 @@ from handful.errors import InputError
 from handful.heads import formulas
 from handful.heads.checkpoint import describe_head
 from handful.research.episodes import OUTSIDE, Episodes
-from handful.research.export import onnx_graph
 from handful.research.methods.base import Context, Losses, Method, Prediction, Step, Variant, query_loss
 from handful.research.methods.intra_class import RecurrentWeights, TransformerWeights
 from handful.research.methods.metric import cosines, squared_distances
+from handful.research.modules import onnx_graph
 from handful.research.settings import Settings
 
 Space = Literal["contrastive", "meta"]

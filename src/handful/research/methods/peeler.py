@@ -14,8 +14,8 @@ from torch.nn import functional
 from handful.research.backbones.base import Back, Front
 from handful.research.backbones.resnet import basic_block
 from handful.research.episodes import OUTSIDE, Episodes
-from handful.research.features import evaluating
 from handful.research.methods.base import Context, Losses, Method, Prediction, Step, Variant, query_loss
+from handful.research.modules import evaluating
 from handful.research.settings import Settings
 
 BASE_WEIGHTS = ((1 / 6, 0.5), (1 / 3, 0.3), (2 / 3, 0.1))

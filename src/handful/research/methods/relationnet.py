@@ -14,8 +14,8 @@ from torch.nn import functional
 from handful.research.backbones.base import Front
 from handful.research.backbones.conv4 import HalvingPool
 from handful.research.episodes import OUTSIDE, Episodes
-from handful.research.features import evaluating
 from handful.research.methods.base import Context, Losses, Method, Prediction, Step, query_loss
+from handful.research.modules import evaluating
 from handful.research.settings import Settings
 
 CHANNELS, HIDDEN = 64, 8

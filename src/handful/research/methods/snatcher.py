@@ -20,11 +20,11 @@ from torch.nn import functional
 
 from handful.heads import formulas
 from handful.heads.checkpoint import describe_head
-from handful.research.export import onnx_graph
 from handful.research.methods.base import Prediction, Variant
 from handful.research.methods.feat import Feat, FeatSettings
 from handful.research.methods.metric import cosines
 from handful.research.methods.set_transforms import LayerTaskNorm, SetTransform, TaskNorm
+from handful.research.modules import onnx_graph
 
 
 class SnatcherSettings(FeatSettings):

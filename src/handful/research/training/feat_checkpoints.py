@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from handful.errors import InputError
 from handful.research.backbones import ImageSettings
 from handful.research.methods import Method
-from handful.research.training.recipe import Recipe
+from handful.research.recipe import Recipe
 from handful.research.training.recipe_files import load_recipe
 
 OTHER_LAYERS = {

@@ -24,10 +24,11 @@ from handful.research.data import Dataset, Split
 from handful.research.episodes import Episodes, EpisodeSampler
 from handful.research.features import embed
 from handful.research.methods import Losses, Method, Step
+from handful.research.modules import snapshot
+from handful.research.recipe import Recipe, Stage
 from handful.research.scoring import answer
 from handful.research.training.optimisation import build_optimizer, frozen_modules, rate_factor
-from handful.research.training.recipe import Recipe, Stage
-from handful.research.training.state import TrainingState, snapshot
+from handful.research.training.state import TrainingState
 
 
 class Objective(nn.Module):

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from handful.errors import InputError
-from handful.research.training.recipe import Stage
+from handful.research.recipe import Stage
 
 WEAKEST_DIRECTION = 1e-6  # of the strongest one's square; below it a direction is rounding error, and stays small
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from handful.errors import InputError
 from handful.research.backbones import BACKBONES
+from handful.research.recipe import Recipe
 from handful.research.runs import build_method, find_method, method_settings
-from handful.research.training.recipe import Recipe
 
 LARGER_LAPTOP: dict[str, dict[str, Any]] = {
     "laptop-84": {"data": "mini_imagenet", "images": {"size": 84, "resize": 96}},

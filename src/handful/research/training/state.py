@@ -10,18 +10,13 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
-from torch import Tensor, nn
+from torch import Tensor
 
 from handful.errors import ModelFileError
 from handful.files import write_whole
 
 FORMAT_VERSION = 1
 TENSORS = ("weights", "best_weights", "optimizer")
-
-
-def snapshot(module: nn.Module) -> dict[str, Tensor]:
-    """A copy of the weights that safetensors can store."""
-    return {name: tensor.cpu().contiguous().clone() for name, tensor in module.state_dict().items()}
 
 
 @dataclass

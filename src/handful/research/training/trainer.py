@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from lightning_fabric import Fabric
 from lightning_fabric.strategies import DDPStrategy
-from torch import nn
+from torch import Tensor, nn
 
 from handful.errors import InputError
 from handful.files import write_whole
@@ -21,13 +21,13 @@ from handful.progress import Progress, silent
 from handful.research.backbones import BACKBONES
 from handful.research.data import Dataset, open_dataset
 from handful.research.episodes import Episodes, EpisodeSampler
-from handful.research.export import encoder_graph
-from handful.research.features import device_of, embed
+from handful.research.features import embed
 from handful.research.hardware import choose_device, default_precision, describe_hardware
 from handful.research.methods import Method
+from handful.research.modules import device_of, onnx_graph
+from handful.research.recipe import Recipe
 from handful.research.runs import RECORD_FILE, WEIGHTS_FILE, Run, build_method, folder_name, load_run
 from handful.research.training.loop import CURVES_FILE, STATE_FILE, Loop
-from handful.research.training.recipe import Recipe
 from handful.research.training.recipe_files import load_recipe
 from handful.research.training.state import TrainingState
 
@@ -199,6 +199,22 @@ class Trainer:
             write_whole(folder / HEAD_FOLDER / name, content)
         if files:
             write_whole(folder / ENCODER_FILE, encoder_graph(method))
+
+
+class _FromPixels(nn.Module):
+    def __init__(self, method: Method) -> None:
+        super().__init__()
+        self.encoder, self.images = method.encoder, method.context.images
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        features = self.encoder(self.images.evaluation_view(pixels))
+        return (features,) if features.ndim == 2 else features.unbind(1)
+
+
+def encoder_graph(method: Method) -> bytes:
+    """From uint8 (batch, side, side, 3) to one (batch, width) output a space."""
+    side = method.context.images.frame
+    return onnx_graph(_FromPixels(method), torch.zeros(3, side, side, 3, dtype=torch.uint8), free_axes=1)
 
 
 def _require_same(folder: Path, found: tuple[Any, str], wanted: tuple[Any, str]) -> None:

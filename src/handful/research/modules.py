@@ -1,14 +1,36 @@
-"""Modules as self-contained ONNX graphs, which is how a run reaches the tool."""
+"""What is done with any torch module: evaluating it, copying its weights, and exporting it as an ONNX graph."""
 
 import logging
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
 
 from handful.graphs.builder import OPSET
-from handful.research.features import evaluating
-from handful.research.methods.base import Method
+
+
+@contextmanager
+def evaluating(module: nn.Module) -> Iterator[None]:
+    """Evaluation mode without gradients; afterwards each submodule has its own mode back."""
+    modes = [(part, part.training) for part in module.modules()]
+    module.eval()
+    try:
+        with torch.no_grad():
+            yield
+    finally:
+        for part, training in modes:
+            part.training = training
+
+
+def device_of(module: nn.Module) -> torch.device:
+    return next((tensor.device for tensor in module.state_dict().values()), torch.device("cpu"))
+
+
+def snapshot(module: nn.Module) -> dict[str, Tensor]:
+    """A copy of the weights that safetensors can store."""
+    return {name: tensor.cpu().contiguous().clone() for name, tensor in module.state_dict().items()}
 
 
 def onnx_graph(module: nn.Module, example: Tensor, free_axes: int) -> bytes:
@@ -25,19 +47,3 @@ def onnx_graph(module: nn.Module, example: Tensor, free_axes: int) -> bytes:
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
         part.ClearField("metadata_props")  # stack traces, with the paths of the machine that trained it
     return model.SerializeToString()
-
-
-class _FromPixels(nn.Module):
-    def __init__(self, method: Method) -> None:
-        super().__init__()
-        self.encoder, self.images = method.encoder, method.context.images
-
-    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
-        features = self.encoder(self.images.evaluation_view(pixels))
-        return (features,) if features.ndim == 2 else features.unbind(1)
-
-
-def encoder_graph(method: Method) -> bytes:
-    """From uint8 (batch, side, side, 3) to one (batch, width) output a space."""
-    side = method.context.images.frame
-    return onnx_graph(_FromPixels(method), torch.zeros(3, side, side, 3, dtype=torch.uint8), free_axes=1)
