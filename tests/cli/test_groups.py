@@ -8,7 +8,6 @@ import shutil
 import numpy as np
 import pytest
 from PIL import Image, ImageEnhance
-from safetensors import safe_open
 
 from handful import ImageClassifier, load
 from tests.making import pattern, write_patterns
@@ -18,11 +17,6 @@ KINDS = {"ant": 0, "bee": 1, "cat": 2}
 
 def rows_of(text):
     return list(csv.DictReader(io.StringIO(text, newline="")))
-
-
-def version_of(model):
-    with safe_open(model, "numpy") as file:
-        return file.metadata()["version"]
 
 
 @pytest.fixture
@@ -68,7 +62,7 @@ def test_groups_hold_through_add_and_remove(run, parts, tiny_encoder):
         pattern(0, variant).save(parts / "more" / name)
     assert "27 photos of 13 things" in run("add", model, parts / "more", "--label", "ant").out
     assert "19 photos of 9 things" in run("remove", model, "--class", "cat").out
-    assert (version_of(model), load(model).groups) == ("2", r"name:[a-z]+\d")
+    assert load(model).groups == r"name:[a-z]+\d"
 
 
 def test_a_class_of_one_thing_is_untestable_and_a_rule_that_misses_is_told(run, parts, tiny_encoder):
@@ -77,9 +71,9 @@ def test_a_class_of_one_thing_is_untestable_and_a_rule_that_misses_is_told(run, 
     assert "gives no group to 8 of 24 examples" in printed.err
 
 
-def test_a_model_without_groups_keeps_the_first_format(run, parts, tiny_encoder):
+def test_the_rule_none_ignores_a_tables_groups(run, parts, tiny_encoder):
     said = run("fit", parts / "groups.csv", "-o", parts / "m", "--encoder", tiny_encoder, "--groups", "none").out
-    assert ("things" in said, version_of(parts / "m")) == (False, "1")
+    assert "photos of" not in said and len(set(load(parts / "m").audit_.group)) == 24
 
 
 def test_audit_shows_groups_in_a_last_column(run, parts, tiny_encoder):
@@ -108,6 +102,13 @@ def test_bursts_are_found_unasked_and_evaluate_knows_their_mates(run, image_set,
     shutil.rmtree(tmp_path / "bursts")
     assert "6 of these images are other shots of things" in run("evaluate", tmp_path / "m", tmp_path / "test").err
     assert "24 photos of 6 things" in run("add", tmp_path / "m", tmp_path / "test").out
+
+
+@pytest.mark.parametrize(("source", "rule"), [("parts", "folder"), ("parts.csv", "column:part")])
+def test_evaluate_takes_a_rule_for_its_own_images(run, model, parts, source, rule):
+    assert "24 images show 12 " in run("evaluate", model, parts / source, "--groups", rule).err
+    assert "images show" not in run("evaluate", model, parts / "groups.csv", "--groups", "none").err
+    assert "no rule 'bursts'" in run("evaluate", model, parts / source, "--groups", "bursts", status=1).err
 
 
 @pytest.mark.parametrize("older", [False, True], ids=["exports", "older exports"])

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from handful.groups import find_groups, find_mates, signature_of
+from handful.groups import find_groups, find_leaks, signature_of
 from handful.groups.grouping import NO_PAUSES, ONE_SETTING
 from handful.groups.signatures import records_of
 from handful.groups.timing import runs
@@ -66,7 +66,7 @@ def test_one_cameras_capture_times_outrank_a_perfect_match(pause, shift, camera,
     pair = [signature(SCENE, NOON), signature(moved(SCENE, shift), NOON + pause, camera)]
     assert (grouped(pair + others(4), [0, 0, 1, 2, 3, 4])[0][1] == 0) == joined
     vector = np.ones((1, 2))
-    assert (find_mates(vector, pair[0][None], vector, pair[1][None])[0] == 0) == joined
+    assert (find_leaks(vector, pair[0][None], vector, pair[1][None])[0] == 0) == joined
 
 
 def test_a_photo_without_a_time_does_not_bridge_two_days():

@@ -1,3 +1,7 @@
+from typing import Annotated
+
+import typer
+
 from handful.cli import options
 from handful.cli.output import check_targets, note, progress_bars, write_rows
 from handful.sources.options import SourceOptions
@@ -10,6 +14,10 @@ def evaluate(
     format: options.FormatOption = None,
     output: options.Output = None,
     report: options.Report = None,
+    groups: Annotated[
+        str | None,
+        typer.Option(metavar="RULE", help="Which of these images show one object: a rule as for fit."),
+    ] = None,
     encoder: options.EncoderFolder = None,
     device: options.Device = "cpu",
     *,
@@ -25,7 +33,7 @@ def evaluate(
     check_targets([output, report], [model_file, source])
     model = load_model(model_file, encoder, device)
     with progress_bars() as progress:
-        run = run_test(model, StoredExamples(source, options=source_options), progress)
+        run = run_test(model, StoredExamples(source, options=source_options), progress, groups)
     result = model.task.evaluate(run)
     if report:  # before anything goes to standard output, whose reader may have left
         from handful.report.evaluation_page import write_evaluation_page

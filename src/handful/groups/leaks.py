@@ -13,7 +13,7 @@ RIVALS = 2  # the next candidates from other groups, with which a match is compa
 RIVAL_SHARE = 0.5  # of a match's inliers; a rival with as many shows that they belong to the setting
 
 
-def find_mates(
+def find_leaks(
     embeddings: np.ndarray,
     signatures: np.ndarray,
     known_embeddings: np.ndarray,

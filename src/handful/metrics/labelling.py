@@ -8,7 +8,7 @@ import numpy as np
 
 from handful.errors import InputError
 from handful.features.featurizer import Featurizer
-from handful.groups import find_mates
+from handful.groups import find_leaks
 from handful.metrics.suggestions import suggest
 from handful.metrics.testing import shows_an_example
 from handful.model.groups import signature_matrix
@@ -49,7 +49,7 @@ def suggest_images(
     def are_mates(first: int, second: int) -> bool:
         one, other = signed(first), signed(second)
         return bool(
-            find_mates(one.embeddings, signature_matrix(one), other.embeddings, signature_matrix(other))[0] >= 0
+            find_leaks(one.embeddings, signature_matrix(one), other.embeddings, signature_matrix(other))[0] >= 0
         )
 
     hashes = set(model.examples.hashes) if model else set()

@@ -8,12 +8,12 @@ import numpy as np
 
 from handful.errors import InputError
 from handful.features.samples import Features
-from handful.groups import find_mates
+from handful.groups import find_leaks
 from handful.heads.copies import united
 from handful.model.groups import grouping_of, signature_matrix
 from handful.model.listing import GivenExamples, ListedExamples
 from handful.model.model import Model
-from handful.model.options import AUTO_GROUPS, NO_GROUPS
+from handful.model.options import AUTO_GROUPS, NO_GROUPS, check_groups
 from handful.model.reading import described_by
 from handful.model.rule import Prediction, Status
 from handful.model.table import ExampleTable, objects
@@ -23,12 +23,16 @@ from handful.sources import one_spelling
 
 @dataclass(frozen=True, eq=False)
 class TestRun:
-    """The images as a table, unreadable ones included, and the answer for each. Labels are compared as text."""
+    """The images as a table, unreadable ones included, and the answer for each. Labels are compared as text.
+
+    `group_rule` is as for `--groups`: only under `auto` are the groups of images without a stated one found.
+    """
 
     model: Model
     images: ExampleTable
     answers: list[Prediction]
     notes: list[str]
+    group_rule: str = AUTO_GROUPS
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -63,10 +67,10 @@ class TestRun:
     @cached_property
     def groups(self) -> np.ndarray:
         """Numbers that are equal for identical images and for shots of one object."""
-        if self.model.options.groups == NO_GROUPS:
+        if self.group_rule == NO_GROUPS:
             return np.arange(len(self.images))
         copies = np.unique(self.images.embeddings, axis=0, return_inverse=True)[1]
-        return united(copies, grouping_of(self.images, AUTO_GROUPS).group)
+        return united(copies, grouping_of(self.images, self.group_rule).group)
 
     @cached_property
     def copies(self) -> np.ndarray:
@@ -97,22 +101,31 @@ def as_text(labels: np.ndarray) -> np.ndarray:
 
 
 def shows_an_example(images: ExampleTable, model: Model) -> np.ndarray:
-    """True where an image has an example's stated group, or matches an example by capture time or by looks."""
+    """True where an image has an example's stated group, or matches an example by capture time or by appearance."""
     examples, group = model.examples[model.examples.readable], model.audit.group[model.examples.readable]
     stated = set(examples.groups) - {""}
     shared = np.array([name in stated for name in images.groups], bool)
     if not (any(examples.signatures) and any(images.signatures)):
         return shared
     known = examples.embeddings, signature_matrix(examples), group
-    return shared | (find_mates(images.embeddings, signature_matrix(images), *known) >= 0)
+    return shared | (find_leaks(images.embeddings, signature_matrix(images), *known) >= 0)
 
 
-def run_test(model: Model, source: GivenExamples, progress: Progress = silent) -> TestRun:
-    found, rule = None, model.options.groups
+def run_test(model: Model, source: GivenExamples, progress: Progress = silent, rule: str | None = None) -> TestRun:
+    """`rule` says which of these images show one object, as `--groups` does for examples."""
+    options, is_asked = model.options, rule is not None
+    if rule is not None:
+        check_groups(rule)
+        options = replace(options, groups=rule)
+    elif options.groups == NO_GROUPS and source.groups is None:
+        rule = NO_GROUPS
+    else:  # The examples' folders and columns say nothing of these images' groups, but a pattern for their names may.
+        rule = options.groups if options.groups.startswith("name:") else AUTO_GROUPS
+    found = None
     if isinstance(source, ListedExamples):
         listed = source
     else:
-        found = replace(source, known_classes=as_text(model.classes).tolist()).find(model.options, "test")
+        found = replace(source, known_classes=as_text(model.classes).tolist()).find(options, "test")
         listed = ListedExamples(found.paths, np.array(found.labels))
     answers = []
 
@@ -125,6 +138,7 @@ def run_test(model: Model, source: GivenExamples, progress: Progress = silent) -
     table = ExampleTable.of(answered(), listed.labels, sum(model.featurizer.spaces), with_patches=False)
     if not table.readable.any():
         raise InputError(f"No image could be read ({answers[0].path}: {answers[0].error}): check the paths.")
-    # The examples' folders and columns say nothing of these images' groups, but a pattern for their names may.
-    table, _ = described_by(found, source.groups, table, rule if rule.startswith("name:") else AUTO_GROUPS)
+    table, notes = described_by(found, source.groups, table, rule)
+    if is_asked or rule == NO_GROUPS:
+        return TestRun(model, table, answers, notes, rule)
     return TestRun(model, table, answers, found.notes if found else [])

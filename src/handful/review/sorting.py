@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from handful.groups import find_mates
+from handful.groups import find_leaks
 from handful.heads.spaces import unit
 from handful.metrics.likeness import group_alike, look_alikes
 from handful.metrics.suggestions import suggest
@@ -75,7 +75,7 @@ def suggestions(snapshot: Snapshot, model: Model | None, spaces: tuple[int, ...]
         if second not in nearest(first):
             return False
         one, other = snapshot.table[[rows[first]]], snapshot.table[[rows[second]]]
-        mates = find_mates(one.embeddings, signature_matrix(one), other.embeddings, signature_matrix(other))
+        mates = find_leaks(one.embeddings, signature_matrix(one), other.embeddings, signature_matrix(other))
         return bool(mates[0] >= 0)
 
     classifier = model if model and model.scorer.takes_vectors else None
