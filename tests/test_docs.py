@@ -76,7 +76,7 @@ def test_the_commands_and_snippets_run(page, folders, run, tmp_path, monkeypatch
         if words[0] == "serve" or (words[0] == "review" and "--export" not in words):
             with running(*words) as server:
                 assert httpx.get(server.url, trust_env=False).is_success
-        elif "--ray" not in words:  # that names the reader's cluster
+        elif not {"--ray", "--watch"} & set(words):  # One names the reader's cluster, and the other never ends.
             run(*words)
     for snippet in blocks(page, "python"):
         exec(snippet, {})

@@ -25,8 +25,8 @@ PARTS = {
     "encoders": ("encoder-measurements.md", accuracy.encoders),
     "sets": ("encoder-measurements.md", accuracy.sets),
     "resampling": ("encoder-measurements.md", accuracy.resampling),
-    "stream": ("large-jobs.md", scale.stream),
-    "ray": ("large-jobs.md", scale.ray),
+    "stream": ("measurements.md", scale.stream),
+    "ray": ("measurements.md", scale.ray),
 }
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
