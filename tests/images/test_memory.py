@@ -1,5 +1,7 @@
 """The memory budget, made small enough that small images fill it."""
 
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -84,3 +86,23 @@ def test_a_large_image_waits_for_another_process(monkeypatch):
             time.sleep(0.2)
             assert not decoded.done()
         assert decoded.result(timeout=30).size == (100, 100)
+
+
+FREED = """
+import sys, threading, psutil
+from handful.images import decode
+bytearray(30_000_000)  # from now on, glibc keeps freed blocks of up to this size for the thread that had them
+kept, before = [], psutil.Process().memory_info().rss
+def work():
+    picture = decode(sys.argv[1])
+    kept.append(picture.resize((224, 224), 0))
+thread = threading.Thread(target=work)
+thread.start(), thread.join()
+print(psutil.Process().memory_info().rss - before)
+"""
+
+
+def test_a_thread_gives_a_large_pictures_memory_back_to_the_system(tmp_path):
+    pytest.importorskip("psutil")
+    Image.new("RGB", (6000, 5000), "red").save(tmp_path / "a.jpg")  # 120 MB of pixels
+    assert int(subprocess.check_output([sys.executable, "-c", FREED, tmp_path / "a.jpg"])) < 60_000_000

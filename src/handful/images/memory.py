@@ -12,11 +12,18 @@ from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
+from PIL import Image
+
 from handful.files import cache_folder
 from handful.image_files import open_file
 
 LOCK_NAME = f"large-image-{platform.node()}.lock"  # several machines may share a cache folder
 LONGEST_WAIT = 600  # seconds for another process, which may have been suspended in the middle of an image
+
+# Pillow builds a picture from blocks of 16 MB. glibc keeps freed blocks of up to 32 MB for the thread that had them, so
+# each thread would hold on to its largest picture's memory for good. Larger blocks go straight back to the system.
+BLOCK_BYTES = 2**26
+Image.core.set_block_size(max(Image.core.get_block_size(), BLOCK_BYTES))
 
 
 class Budget:
