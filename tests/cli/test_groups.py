@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import shutil
+import warnings
 
 import numpy as np
 import pytest
@@ -107,6 +108,11 @@ def test_bursts_are_found_unasked_and_evaluate_knows_their_mates(run, image_set,
 @pytest.mark.parametrize(("source", "rule"), [("parts", "folder"), ("parts.csv", "column:part")])
 def test_evaluate_takes_a_rule_for_its_own_images(run, model, parts, source, rule):
     assert "24 images show 12 " in run("evaluate", model, parts / source, "--groups", rule).err
+    with warnings.catch_warnings(action="ignore"):
+        assert (
+            load(model).evaluate(parts / source, groups=rule).rows()
+            == load(model).evaluate(parts / "groups.csv").rows()
+        )
     assert "images show" not in run("evaluate", model, parts / "groups.csv", "--groups", "none").err
     assert "no rule 'bursts'" in run("evaluate", model, parts / source, "--groups", "bursts", status=1).err
 

@@ -24,7 +24,7 @@ from handful.metrics.evaluation import Evaluation
 from handful.metrics.testing import TestRun, run_test
 from handful.model.editing import Changes, add_source
 from handful.model.fitting import fit
-from handful.model.options import DefaultRate, FitOptions, Location
+from handful.model.options import AUTO_GROUPS, DefaultRate, FitOptions, Location
 from handful.model.pipeline import Pipeline
 from handful.model.rule import Prediction
 from handful.model.scorer import Scores
@@ -63,7 +63,8 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
             options.unlabelled = unlabelled
         model, notes = fit(examples_of(X, y, groups, options.groups, decisions, reading), options)
         if model.provenance.group_doubt:
-            notes.append(f"The groups are unsure: {model.provenance.group_doubt}. If you know them, give groups=.")
+            doubt = model.provenance.group_doubt.capitalize()
+            notes.append(f"{doubt}. If you know which photos show one object, give groups=.")
         warn(notes)
         self._adopt(model)
         self._loaded = None
@@ -81,7 +82,8 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
         self, X: Any, y: Any = None, *, groups: Any = None, reading: Mapping[str, str] | None = None
     ) -> Evaluation:
         """Measure the model on labelled images, given as to `fit`. A class that it lacks counts as unknown."""
-        run = run_test(self._fitted, examples_of(X, y, groups, reading=reading))
+        rule, groups = (groups, None) if isinstance(groups, str) else (None, groups)
+        run = run_test(self._fitted, examples_of(X, y, groups, rule or AUTO_GROUPS, reading=reading), rule=rule)
         warn(run.notes + run.flattery())
         return run.model.task.evaluate(run)
 
