@@ -1,10 +1,13 @@
 """Real servers on loopback, in threads of the test process, and real browsers."""
 
 import os
+import shutil
 from contextlib import ExitStack, closing
 
+import numpy as np
 import pytest
 
+from handful.demo.inspection import draw_part
 from handful.model.fitting import fit
 from handful.model.listing import StoredExamples
 from handful.model.options import FitOptions
@@ -18,6 +21,26 @@ from tests.web.serving import Review, ledger_of, served
 def tiny(tiny_encoder):
     """The tiny encoder, and the simplest head."""
     return Pipeline.of(FitOptions(encoder=tiny_encoder, head="prototype", false_reject_rate=None))
+
+
+@pytest.fixture(scope="session")
+def small_inspector():
+    """The real encoder on 5 by 5 patches a frame, which is quick and sees a stain."""
+    return Pipeline.of(FitOptions(good="good", scale=0.22, speed="fast", groups="none", false_reject_rate=None))
+
+
+@pytest.fixture(scope="session")
+def small_parts(tmp_path_factory):
+    """A function that copies a few of the demo's plates into a folder, and returns its examples/, new/ and drop/."""
+    root, random = tmp_path_factory.mktemp("parts"), np.random.default_rng(0)
+    counts = {"examples/good/": {"good": 6}, "examples/stain/": {"stain": 2}}
+    counts |= {"new/": {"good": 3, "stain": 2}, "drop/more-": {"good": 2, "stain": 2}}
+    for start, kinds in counts.items():
+        for kind, number in ((kind, number) for kind, count in kinds.items() for number in range(count)):
+            path = root / f"{start}{kind}-{number}.png"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draw_part(kind, random)[0].save(path)
+    return lambda folder: [shutil.copytree(root / part, folder / part) for part in ("examples", "new", "drop")]
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Starts the real commands and a real browser, for the tests, the benchmarks and the screenshots."""
 
 import io
+import os
 import re
 import shutil
 import subprocess
@@ -12,7 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.making import pattern
 
 LAPTOP, PHONE = {"width": 1280, "height": 800}, {"width": 390, "height": 844}
-PATIENCE = 120  # seconds; only a failure waits that long
+PATIENCE = int(os.environ.get("HANDFUL_TEST_PATIENCE", "120"))  # seconds; only a failure waits that long
 OFFLINE = ["--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync"]
 OFFLINE += ["--disable-background-networking", "--disable-component-update"]
 FAKE_CAMERA = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
@@ -94,6 +95,12 @@ def shows(page, name):
 def view(page, name):
     tile(page, name).click()
     shows(page, name)
+
+
+def new_class(page, name):
+    """Type a name into the class field, and make it a class."""
+    page.keyboard.type(name)
+    page.keyboard.press("Shift+Enter")
 
 
 def go_to(page, screen):

@@ -54,14 +54,14 @@ class Review:
     """A review server that can be slowed, stopped and started again. Images are named as the page names them."""
 
     def __init__(self, source, pipeline, output=None, new=None, file=None):
-        self.source, self._pipeline, self._output, self._new, self._file = source, pipeline, output, new, file
+        self.source, self._pipeline, self._output, self.new, self._file = source, pipeline, output, new, file
         self.delay = 0  # seconds that each answer of the API is held back
         self._port = 0
         self.start()
 
     def start(self):
         self._running = ExitStack()
-        new = self._new and files_in(self._new)
+        new = self.new and files_in(self.new)
         session = Session(whole_source(self.source, self._pipeline, self._file), self._output, new)
         self._running.enter_context(closing(session))
         self.ledger, self.refitter, self.inbox = session.ledger, session.refitter, session.inbox

@@ -45,7 +45,7 @@ def test_the_review_page(page, faults, review, patterns):
         go_to(page, screen)
         assert faults() == [], screen
     expect(page.locator("#skip")).to_be_enabled()
-    page.keyboard.type("moth\n")
+    page.keyboard.type("moth\n\n")
     expect(page.locator("#accept")).to_be_enabled()
     settle(page)
     assert faults() == []

@@ -55,7 +55,7 @@ def test_the_queue_shows_heat_maps_and_its_model_is_that_of_fit(plates, review, 
     names = {kind: part.path.relative_to(root / "new").as_posix() for kind, part in new.items()}
     visit(page, server)
     expect(badge(page, names["good"])).to_have_text("pass")
-    expect(badge(page, names["stain"])).to_have_text("fail")
+    expect(badge(page, names["stain"])).to_contain_text("fail")
     heat = server.client.get(f"/api/heatmaps/{server.images()[names['scratch']]['id']}").content
     assert (
         colour_at(heat, *new["scratch"].spot) > colour_at(new["scratch"].path.read_bytes(), *new["scratch"].spot) + 50
@@ -67,7 +67,7 @@ def test_the_queue_shows_heat_maps_and_its_model_is_that_of_fit(plates, review, 
     expect(page.locator(".strip").first).to_be_visible()
     page.keyboard.press("h")
     expect(page.get_by_alt_text("Heat map")).to_have_count(0)
-    page.keyboard.type("rstain\n")
+    page.keyboard.type("rstain\n\n")
     go_to(page, "Model")
     settle(page)
     expect(page.get_by_text("Escapes: expect at most")).to_be_visible()

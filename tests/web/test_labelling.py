@@ -7,7 +7,7 @@ import numpy as np
 from playwright.sync_api import expect
 
 from handful.model.model_file import load_model
-from tests.web.driving import contents, go_to, kinds, running, said, settle, visit, write_files
+from tests.web.driving import contents, go_to, kinds, new_class, running, said, settle, visit, write_files
 
 PHOTOS_A_CLASS, TESTED_A_CLASS, MOST_DECISIONS = 30, 10, 60
 
@@ -17,7 +17,7 @@ def label(page, class_of, decisions):
     while decisions >= 2:
         expect(page.locator("#skip")).to_be_enabled()
         name = class_of[page.text_content("#asked").strip()]
-        page.keyboard.type(f"{name}\n")
+        new_class(page, name)  # or the class of exactly that name
         page.wait_for_selector("#accept[aria-disabled=false], #class-name")
         offered = page.locator(".offered button").evaluate_all("tiles => tiles.map((tile) => tile.title)")
         for other in offered:

@@ -45,7 +45,7 @@ def test_the_keyboard_alone_is_enough(page, review, patterns):
     expect(page.locator(".strip").first.locator("figcaption")).to_have_text(["bee"] * 4)
     expect(page.locator(".strip").last.locator("[title^='ant/']")).to_have_count(4)
     page.keyboard.press("r")
-    page.keyboard.type("kxu moth\n")  # letters that are keys elsewhere
+    page.keyboard.type("kxu moth\n\n")  # letters that are keys elsewhere
     said(page, "Moved ant/wrong.png to kxu moth")
     assert server.decided() == {"ant/wrong.png": "kxu moth"}
     page.keyboard.press("Escape")
@@ -83,7 +83,7 @@ def test_dropped_images_are_answered_and_the_slider_moves_the_line(page, review,
     for name in ("5-60.png", "5-61.png"):
         tile(page, f"new/inner/{name}").click(modifiers=["Control"])
     page.keyboard.press("r")
-    page.keyboard.type("moth\n")
+    page.keyboard.type("moth\n\n")
     said(page, "Added 2 images to moth")
     expect(page.locator("#filters .count").first).to_have_text("15")
     page.click("#undo")
@@ -120,7 +120,7 @@ def test_a_burst_is_shown_filtered_and_decided_as_one(page, review, tiny, patter
     page.get_by_role("link", name="In a burst").click()
     expect(page.locator(".tile .shots")).to_have_text(["×3"] * 3)
     view(page, "ant/part7_1.png")
-    expect(page.get_by_text("3 shots of one thing")).to_be_visible()
+    expect(page.get_by_text("3 shots of one object")).to_be_visible()
     page.keyboard.press("b")
     page.keyboard.press("m")
     said(page, "Moved 3 images to cat")
@@ -128,7 +128,7 @@ def test_a_burst_is_shown_filtered_and_decided_as_one(page, review, tiny, patter
     page.get_by_role("link", name="Model's proposals").click()
     tile(page, "ant/part7_0.png").focus()
     page.keyboard.press("b")
-    expect(page.locator(".heading h2")).to_have_text("Shots of one thing")
+    expect(page.locator(".heading h2")).to_have_text("Shots of one object")
     expect(page.locator(".tile")).to_have_count(3)
 
 

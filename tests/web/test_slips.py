@@ -47,7 +47,7 @@ def test_a_name_typed_while_a_drop_is_answered_runs_no_shortcut_and_an_undo_can_
     section(page, "Unknown, group 1").get_by_role("button", name="Name").click()
     page.keyboard.type("nut")
     expect(page.locator("#account")).to_have_text("6 of 6 files taken.")
-    page.keyboard.type(" kux\n")
+    page.keyboard.type(" kux\n\n")
     said(page, "Added 3 images to nut kux")  # the three that were on the screen
     server.delay = 0
     page.keyboard.press("u")
@@ -125,12 +125,14 @@ def test_relabel_starts_empty_and_questions_a_class_that_differs_only_by_case_or
     page.keyboard.press("Escape")
     page.keyboard.press("r")
     expect(page.locator("#class-name")).to_have_value("")
-    page.keyboard.type("wing nut\n")
-    for name, answer in [("ant/1.png", "Yes"), ("ant/2.png", "No,")]:
-        shows(page, name)
-        page.keyboard.type("rWingNut\n")
-        expect(page.locator("#class-question")).to_contain_text("There is a class “wing nut” already")
-        page.get_by_role("button", name=answer).click()
+    page.keyboard.type("wing nut\n\n")
+    shows(page, "ant/1.png")
+    page.keyboard.type("rWingNut\n")
+    shows(page, "ant/2.png")
+    page.keyboard.type("rWingNut")
+    page.keyboard.press("ArrowDown")
+    expect(page.locator("#class-hint")).to_contain_text("It differs from “wing nut” only in its spelling")
+    page.keyboard.press("Enter")
     settle(page)
     assert server.decided() == {"ant/0.png": "wing nut", "ant/1.png": "wing nut", "ant/2.png": "WingNut"}
 
@@ -202,7 +204,8 @@ def test_images_can_be_found_and_counts_agree(page, review, patterns):
     expect(page.locator(".tile")).to_have_count(7)
     expect(page.locator(".heading .size")).to_have_text("7 examples")
     expect(page.locator("#classes .count")).to_have_text(["9", "7", "8", "3"])
-    expect(page.locator("#filters .count").first).to_have_text("27")
+    expect(page.locator("#filters .count").first).to_have_text("7")
+    expect(page.get_by_title("Every class").locator(".count")).to_have_text("27")
     go_to(page, "Model")
     expect(page.locator("#audit")).to_contain_text("27 examples in 4 classes")
 
@@ -246,7 +249,7 @@ def test_with_a_slow_server_held_keys_count_once_and_quick_ones_all_count(page, 
     server.delay = 1
     hold(page, "x")
     shows(page, "ant/1.png")
-    page.keyboard.type("rmoth\n")
+    page.keyboard.type("rmoth\n\n")
     shows(page, "ant/2.png")
     page.keyboard.press("k")
     hold(page, "u")

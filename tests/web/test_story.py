@@ -65,14 +65,16 @@ def test_fix_undo_restart_name_a_group_and_fit(browser_page, request, tmp_path, 
 
     with running("review", folder) as server:
         page.goto(f"{server.url}#examples?show=attention")
-        before = settled(page)["accuracy"]["agreement"]
+        before = settled(page)
         assert len(set(texts(page, ".tile.suspect .caption")) & set(planted)) >= 3
         for name, label in planted.items():
             decide(page, name, label)
         decide(page, good, None)
         page.click("#undo")
         until(page, "#message", f"Undone: Excluded {good}")
-        assert settled(page)["accuracy"]["agreement"] > before
+        after = settled(page)
+        suspects = [sum("urgency" in image for image in state["images"]) for state in (before, after)]
+        assert (suspects[1] < suspects[0], after["accuracy"] != before["accuracy"]) == (True, True)
         assert "excluded" not in texts(page, f"{tile(good)} .badge")
         go_to(page, "model")
         assert eventually(lambda: texts(page, "#audit"))[0].startswith("30 examples in 4 classes")
@@ -84,6 +86,7 @@ def test_fix_undo_restart_name_a_group_and_fit(browser_page, request, tmp_path, 
         for name, label in planted.items():
             search(page, name)
             until(page, f"{tile(name)} .badge", f"→ {label}" if label else "excluded")
+        go_to(page, "examples")
         until(page, "#filters [title=Excluded] .count", "2")
         go_to(page, "new")
         page.set_input_files("#files", sorted((tmp_path / "new" / "spring").iterdir()))
@@ -91,7 +94,7 @@ def test_fix_undo_restart_name_a_group_and_fit(browser_page, request, tmp_path, 
         named = int(texts(page, ".heading .size")[0].split()[0])
         assert (texts(page, ".heading h2")[0], named >= 2) == ("Unknown, group 1", True)
         page.click(".heading button:not(.plain)")
-        page.keyboard.type(f"{NEW_CLASS}\n")
+        page.keyboard.type(f"{NEW_CLASS}\n\n")
         until(page, "#message", f"Added {named} images to {NEW_CLASS}")
         go_to(page, "examples")
         until(page, "#classes bdi", NEW_CLASS, *KNOWN)

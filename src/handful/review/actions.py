@@ -39,7 +39,7 @@ class Action(BaseModel):
         blind: Whether the page kept the model's answer from the user.
     """
 
-    kind: Literal["label", "exclude", "restore", "clear", "rate", "undo", "redo"]
+    kind: Literal["label", "keep", "exclude", "restore", "clear", "rate", "undo", "redo"]
     request: str | None = None
     review: str | None = None
     ids: list[str] = []
@@ -107,7 +107,8 @@ def _edit(action: Action, ledger: Ledger) -> edits.Edit:
         raise InputError(GONE)
     rows = [row_of[id] for id in action.ids]
     if action.kind != "label":
-        return {"exclude": edits.exclude, "restore": edits.restore, "clear": edits.clear}[action.kind](snapshot, rows)
+        kinds = {"keep": edits.keep, "exclude": edits.exclude, "restore": edits.restore, "clear": edits.clear}
+        return kinds[action.kind](snapshot, rows)
     if len(action.labels) != len(rows):
         raise InputError("Give one label for each image.")
     labels = dict(zip(rows, action.labels, strict=True))

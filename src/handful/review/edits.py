@@ -42,6 +42,14 @@ def label(snapshot: Snapshot, labels: Mapping[int, str], proposed: Sequence[int]
     return Edit(f"{'Added' if set(old.values()) == {NO_LABEL} else 'Moved'} {subject} to {target}", decisions)
 
 
+def keep(snapshot: Snapshot, rows: Sequence[int]) -> Edit:
+    """Confirm the labels that the rows have when the action arrives, which an earlier action may just have changed."""
+    for row in rows:
+        if snapshot.table.labels[row] == NO_LABEL:
+            raise InputError(f"{snapshot.title(row)} has no label to keep.")
+    return label(snapshot, {row: str(snapshot.table.labels[row]) for row in rows})
+
+
 def exclude(snapshot: Snapshot, rows: Sequence[int]) -> Edit:
     earlier = {row: _decision(snapshot, row) for row in rows}
     verb = "Set aside" if all(snapshot.table.labels[row] == NO_LABEL for row in rows) else "Excluded"

@@ -13,6 +13,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from handful.errors import InputError
 from handful.files import locked
 from handful.model.decisions import NO_LABEL, Decision, Decisions, labelled
@@ -194,9 +196,18 @@ class Ledger:
         if self.began_with_labels and not snapshot.has_examples:
             labelled(snapshot.table).check_fits()
 
+    def _check_classes_left(self, snapshot: Snapshot) -> None:
+        """Without a class that the task needs, the review could neither go on nor be started again."""
+        try:
+            self.library.pipeline.task.check_labels(np.array(sorted(snapshot.classes)), snapshot.options)
+        except InputError as error:
+            raise InputError(f"Nothing was changed, because no model could be fitted after that. {error}") from error
+
     def _commit(self, decisions: Decisions, history: History, slider_move: int) -> None:
         snapshot, history = self._with(decisions, slider_move), replace(history, request=self._request)
         self._check(snapshot)
+        if snapshot.has_examples and self.snapshot.classes - snapshot.classes:
+            self._check_classes_left(snapshot)
         self._content = decisions.write(self.file, history=history.record())
         forgotten = self.history.files() - history.files() - set(decisions.added())
         self.snapshot, self.history = snapshot, history

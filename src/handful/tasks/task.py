@@ -76,6 +76,10 @@ class Task:
     """The field of a prediction on which the false-reject rate puts a limit."""
     outlier_words: ClassVar[tuple[str, str]] = ("fits no class", "fit no class")
     """What is said of one outlier among the examples, and of several."""
+    decisions: ClassVar[tuple[str, ...]] = ()
+    """The values of `decision` in `shown`, worst first. The review page sorts and filters new images by them."""
+    new_class_words: ClassVar[str] = ""
+    """What the review page says will follow, before it makes a new class."""
     other_labels: ClassVar[str] = "unknown"
     """What `evaluate` takes a label for that is none of the model's classes."""
 

@@ -54,7 +54,9 @@ def _state(session: Session, about: About) -> APIRouter:
     @router.get("/about")
     def describe() -> Json:
         files = {"decisions": str(ledger.file), "output": refitter.output and str(refitter.output.path)}
-        kind = {"loose": not ledger.began_with_labels, "inspects": "fail" in ledger.library.pipeline.task.outcomes}
+        task = ledger.library.pipeline.task
+        asks = {"decisions": task.decisions, "maps": bool(task.drawn), "new_class": task.new_class_words}
+        kind = {"loose": not ledger.began_with_labels, "task": asks}
         source = {"review": feed.review, "name": about.name, "notes": about.notes, "opens": session.first_screen}
         return Json(source | files | kind)
 

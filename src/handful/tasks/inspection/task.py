@@ -52,6 +52,8 @@ class Inspection(Task):
     }
     score_column = "defect_score"
     outlier_words = ("looks defective or blank", "look defective or blank")
+    decisions = ("fail", "review", "pass")
+    new_class_words = "A new name is a kind of defect: parts like this one will fail."
     other_labels = "defects of unknown kinds"
 
     # Fitting

@@ -1,31 +1,35 @@
-// What the server says about one image. It is fetched ahead, and does not change while the image is on show.
+// What the server says about one image. It is fetched ahead, and again whenever the model or the image has changed.
 
 import { useEffect, useState } from "../shared/ui.js";
 import { ask, pictureUrl } from "./server.js";
 import { store } from "./store.js";
 
-const ahead = new Map();
+let ahead = {};
+
+/** An image's details depend on its own state and on the model. */
+const stateOf = (image) => [image.id, image.label, image.decision, image.verdict, image.suggested].join();
+const basisOf = (image) => `${stateOf(image)} ${store.state.fit}`;
 const fetchDetails = (id) => ask(`images/${id}`).catch(() => null);
 
 /** Loads the pictures of the images that come next, and the details of the first. */
 export function useLookAhead(ids) {
   useEffect(() => {
-    for (const id of ids) if (store.images.has(id) && !store.images.get(id).unreadable) new Image().src = pictureUrl(id, "large");
-    if (ids.length) ahead.set(ids[0], { image: store.images.get(ids[0]), details: fetchDetails(ids[0]) });
+    const images = ids.map((id) => store.images.get(id)).filter(Boolean);
+    for (const { id, unreadable } of images) if (!unreadable) new Image().src = pictureUrl(id, "large");
+    if (images.length) ahead = { id: images[0].id, basis: basisOf(images[0]), details: fetchDetails(images[0].id) };
   }, [ids.join()]);
 }
 
-/** They are fetched again only when the user decides about the image, or if they came before it was checked. */
+/** The latest details, or null. They are `outdated` while newer ones are on their way, and `overtaken` if they are wrong by now. */
 export function useDetails(image) {
-  const [details, setDetails] = useState(null);
-  const stage = ({ decision, label, verdict, answer }) => [decision, label, Boolean(verdict ?? answer)].join();
+  const [latest, setLatest] = useState({});
+  const basis = basisOf(image);
+  const early = ahead.basis === basis && ahead.details; // read now, since the next look ahead replaces it
   useEffect(() => {
     let wanted = true;
-    const early = ahead.get(image.id);
-    ahead.delete(image.id);
-    const holds = early?.image && stage(early.image) === stage(image) && early.image.suggested === image.suggested;
-    (holds ? early.details : fetchDetails(image.id)).then((answer) => wanted && answer && setDetails(answer));
+    const fetched = early ? early.then((details) => details ?? fetchDetails(image.id)) : fetchDetails(image.id);
+    fetched.then((details) => wanted && details && setLatest({ ...details, basis, state: stateOf(image) }));
     return () => (wanted = false);
-  }, [image.id, stage(image), store.connected]);
-  return details?.id === image.id ? details : null;
+  }, [basis, store.connected]);
+  return latest.id === image.id ? { ...latest, outdated: latest.basis !== basis, overtaken: latest.state !== stateOf(image) } : null;
 }

@@ -19,7 +19,7 @@ function Step({ step, undone }) {
 export function HistoryScreen() {
   const { done, undone } = store.state.history;
   return html`
-    <div class="sheet" tabindex="0" role="group" aria-label="History">
+    <div class="sheet" data-home tabindex="0" role="group" aria-label="History">
       <section class="card history">
         <h2>Your decisions, newest first</h2>
         <ol id="history">

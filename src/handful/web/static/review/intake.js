@@ -6,6 +6,7 @@ import { html } from "../shared/ui.js";
 import { counted, number } from "../shared/words.js";
 import { go, view } from "./address.js";
 import { openDialog } from "./dialog.js";
+import { RateSlider } from "./rate.js";
 import { ask, askForState, catchUp } from "./server.js";
 import { store, update } from "./store.js";
 
@@ -15,11 +16,14 @@ const waiting = [];
 
 /** Files that come while others are being sent join the same account. */
 export function takeFiles(files) {
+  if (!files.length) return;
   const busy = store.drop?.busy;
   const drop = busy ? store.drop : { busy: true, total: 0, taken: 0, left: [] };
   waiting.push(...files);
-  update({ drop: { ...drop, total: drop.total + files.length } });
-  if (view().screen !== "new") go({ screen: "new" });
+  update({ drop: { ...drop, total: drop.total + files.length }, offers: store.offers + 1 });
+  const { screen, order, image } = view();
+  if (screen !== "new") go({ screen: "new" });
+  else if (!image) go({ screen, order }); // a filter or a search would hide what was dropped
   if (!busy) sendAll();
 }
 
@@ -37,7 +41,7 @@ async function sendAll() {
     const { drop } = store;
     update({ drop: { ...drop, taken: drop.taken + outcomes.length - left.length, left: [...drop.left, ...left] } });
   }
-  update({ drop: { ...store.drop, busy: false }, offers: store.offers + 1 });
+  update({ drop: { ...store.drop, busy: false } });
 }
 
 /** Returns { name, cause } for each file, with no cause if it was taken. */
@@ -83,17 +87,10 @@ export function Intake() {
       <${FileButton} take=${takeFiles} input=${{ id: "files", multiple: true }}>Add images<//>
       <${FileButton} class="with-keyboard" take=${takeFiles} input=${{ id: "folder", webkitdirectory: true }}>Add a folder<//>
       <${Button} id="forget" class="plain" off=${!store.state.dropped} onClick=${forgetDropped}>Forget dropped<//>
+      <${Button} id="show-rate" class="plain" onClick=${() => openDialog("How strict the model is", () => html`<${RateSlider} id="rate-in-dialog" />`)}>Rate…<//>
       <span class="grow account">
         <span id="account" class="soft cut" role="status">${account()}</span>
         <${Button} id="not-taken" class="plain warn ${left ? "" : "covered"}" onClick=${listLeftOut}>${number(left)} not taken<//>
       </span>
-    </div>`;
-}
-
-export function Invitation() {
-  return html`
-    <div class="empty invitation">
-      <p class="headline">Drop images or folders anywhere</p>
-      <p class="soft">They are sorted on this computer. Go through the doubtful ones, or name a group of unknown ones to make it a class.</p>
     </div>`;
 }

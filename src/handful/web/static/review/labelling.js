@@ -4,13 +4,13 @@ import { Button } from "../shared/controls.js";
 import { html, useLayoutEffect } from "../shared/ui.js";
 import { sentence } from "../shared/words.js";
 import { go } from "./address.js";
-import { counts, isWaiting } from "./catalogue.js";
-import { giveLabels } from "./decisions.js";
+import { isWaiting } from "./catalogue.js";
+import { decide, giveLabels } from "./decisions.js";
 import { useLookAhead } from "./details.js";
-import { Invitation } from "./intake.js";
+import { LabellingEnd } from "./ends.js";
 import { LookAlikes } from "./look-alikes.js";
 import { ClassField } from "./naming.js";
-import { isSaving, send } from "./outbox.js";
+import { isSaving } from "./outbox.js";
 import { Progress } from "./progress.js";
 import { Stage, useAppearance } from "./stage.js";
 import { store } from "./store.js";
@@ -19,7 +19,7 @@ const LOOK_AHEAD = 2;
 const reasons = new Map(); // by id; an image on show keeps its reason when the suggestions change
 
 function upcoming() {
-  for (const { id, reason } of store.state.suggestions) if (!reasons.has(id)) reasons.set(id, reason);
+  for (const { id, reason } of store.state.suggestions) reasons.set(id, reason);
   const ids = store.state.suggestions.map(({ id }) => id);
   return ids.filter((id) => store.images.has(id) && isWaiting(store.images.get(id)) && !isSaving(id));
 }
@@ -31,13 +31,11 @@ export function Labelling({ view }) {
   const next = upcoming().filter((id) => id !== view.image);
   useLookAhead(next.slice(0, LOOK_AHEAD));
   useLayoutEffect(() => void (!image && next.length && moveOn()));
-  const remaining = counts().filters.new.all;
-  const idle = remaining ? "Choosing what to label next…" : "Every image has a label.";
   return html`
     <div class="labelling">
       ${image && view.as && html`<${LookAlikes} key=${image.id} image=${image} label=${view.as} done=${moveOn} />`}
       ${image && !view.as && html`<${Question} key=${image.id} image=${image} />`}
-      ${!image && html`<div class="step">${remaining || store.about.loose ? html`<p class="empty soft">${idle}</p>` : html`<${Invitation} />`}</div>`}
+      ${!image && html`<${LabellingEnd} />`}
       <${Progress} />
     </div>`;
 }
@@ -46,10 +44,10 @@ export function Labelling({ view }) {
 function Question({ image }) {
   const [appeared, onShown] = useAppearance(image);
   const name = (label) => appeared && giveLabels([image], () => label, { proposed: () => false, blind: true }) && go({ as: label }, { small: true });
-  const skip = () => send({ kind: "exclude", ids: [image.id] }) && moveOn();
-  const why = image.label ? `you labelled it ${image.label}` : reasons.get(image.id);
+  const skip = () => decide("exclude", [image]) && moveOn();
+  const why = image.label && !isSaving(image.id) ? `you labelled it ${image.label}` : reasons.get(image.id);
   return html`
-    <section class="step question" aria-labelledby="question">
+    <section class="step question" tabindex="-1" data-home aria-labelledby="question">
       <${Stage} image=${image} onShown=${onShown} />
       <div class="answer">
         <div class="finding">
@@ -58,10 +56,10 @@ function Question({ image }) {
           <p class="soft">${why && sentence(why)}</p>
         </div>
         <${ClassField} onChoose=${name} />
-        <div class="row">
+        <div class="row wrap">
           <${Button} id="skip" off=${!appeared} onClick=${skip}>Set aside<//>
           ${image.label && html`<${Button} onClick=${moveOn}>Leave as it is<//>`}
-          <span class="soft with-keyboard"><kbd>↓</kbd> picks a class, <kbd>Enter</kbd> names it</span>
+          <span class="soft with-keyboard"><kbd>Enter</kbd> takes the marked class</span>
         </div>
       </div>
     </section>`;

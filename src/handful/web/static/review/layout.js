@@ -1,43 +1,24 @@
-// Which images a view lists, and in what order. A layout is held until the view changes or the user refreshes it,
-// so no answer from the server moves a thumbnail.
+// Where each image of a view lies. Positions are held until the view changes or the user refreshes it, so that no
+// answer from the server moves a thumbnail. Only ids are held: all that is shown of an image is read afresh.
 
 import { useMemo, useRef } from "../shared/ui.js";
 import { DECISIONS } from "../shared/words.js";
 import { link } from "./address.js";
-import { byName, counts, FILTERS, folded, isExcluded } from "./catalogue.js";
+import { byName, isExcluded, matching } from "./catalogue.js";
+import { gistOf } from "./freshness.js";
+import { isSaving } from "./outbox.js";
 import { store } from "./store.js";
 
 const LAST = Number.MAX_SAFE_INTEGER;
-const searchTexts = new WeakMap();
+const ARRIVALS = { key: "arrivals", kind: "arrivals", title: "Just arrived" };
 
-const classOf = (image) => image.label || image.answer?.label || "";
 const byUrgency = (a, b) => (a.urgency ?? LAST) - (b.urgency ?? LAST);
 const byDoubt = (a, b) => byUrgency(a, b) || (b.doubt ?? -1) - (a.doubt ?? -1);
-
-function searchText(image) {
-  if (!searchTexts.has(image)) searchTexts.set(image, folded(`${image.name}\n${classOf(image)}`));
-  return searchTexts.get(image);
-}
-
-function matching(view) {
-  const filters = FILTERS[view.screen];
-  const words = folded(view.q ?? "").split(/\s+/).filter(Boolean);
-  const filter = Object.hasOwn(filters, view.show) ? filters[view.show][1] : null;
-  const anywhere = (image) => filters.all[1](image) || (words.length > 0 && filters.excluded[1](image));
-  const mates = view.group && (counts().groups.get(store.images.get(view.group)?.group) ?? [view.group]);
-  return [...store.images.values()].filter(
-    (image) =>
-      (filter ?? anywhere)(image) &&
-      (!view.class || classOf(image) === view.class) &&
-      (!mates || mates.includes(image.id)) &&
-      words.every((word) => searchText(image).includes(word)),
-  );
-}
 
 /** The section that an image belongs in. Sections come in order of `rank` and then of title. */
 function sectionOf(image, view) {
   const { answer } = image;
-  if (view.group) return { kind: "list", title: "Shots of one thing" };
+  if (view.group) return { kind: "list", title: "Shots of one object" };
   if (view.show === "attention") return { kind: "list", title: "Suspects, worst first" };
   if (view.order === "doubt") return { kind: "list", title: "Most doubtful first" };
   if (view.show === "bursts") return { kind: "burst", title: store.images.get(image.group)?.name ?? "" };
@@ -45,13 +26,13 @@ function sectionOf(image, view) {
   if (isExcluded(image)) return { kind: "list", title: "Set aside", rank: LAST };
   if (!answer) return { kind: "list", title: image.unreadable ? "Unreadable" : "Not sorted yet", rank: LAST };
   if (answer.decision) {
-    return { kind: "list", title: DECISIONS[answer.decision].headline, rank: Object.keys(DECISIONS).indexOf(answer.decision) };
+    return { kind: "list", title: DECISIONS[answer.decision].headline, rank: store.about.task.decisions.indexOf(answer.decision) };
   }
   if (answer.status === "known") return { kind: "known", title: answer.label, rank: 1 };
   return { kind: "unknown", title: `Unknown, group ${answer.cluster + 1}`, rank: 0 };
 }
 
-/** [{ key, kind, title, ids }] */
+/** The sections as they would be now: [{ key, kind, title, ids }]. */
 export function layOut(view) {
   const order = view.order === "doubt" ? byDoubt : byUrgency;
   const sections = new Map();
@@ -64,26 +45,56 @@ export function layOut(view) {
   return [...sections.values()].sort((a, b) => a.rank - b.rank || byName(a.title, b.title));
 }
 
-/** Whether new images are still being read or sorted. */
-const isArriving = () => Boolean(store.drop?.busy || store.state.reading || store.state.pending.includes("sorting"));
+/** The held sections with any new images at the very end, where they move no other. */
+function withArrivals(sections, sectionNow) {
+  const placed = new Set(sections.flatMap((section) => section.ids));
+  const arrivals = [...sectionNow.keys()].filter((id) => !placed.has(id));
+  if (!arrivals.length) return sections;
+  const last = sections.at(-1);
+  const joinsLast = last.kind === "arrivals" || arrivals.every((id) => sectionNow.get(id).key === last.key);
+  return joinsLast ? sections.with(-1, { ...last, ids: [...last.ids, ...arrivals] }) : [...sections, { ...ARRIVALS, ids: arrivals }];
+}
 
-/** The held layout, and whether a fresh one would differ. `isAtWork` says whether the user is busy in the list. */
-export function useLayout(view, isAtWork) {
+/** Whether new images are still being read or sorted. */
+export const isArriving = () => Boolean(store.drop?.busy || store.state.reading || store.state.pending.includes("sorting"));
+
+/**
+ * The held layout. It is also renewed after a drop, a move of the slider or a restart, once the answers have come,
+ * unless the user is `busy` or has begun to work in the list meanwhile, which `touch` records.
+ */
+export function useLayout(view, busy) {
   const address = link({ ...view, image: null });
   const fresh = useMemo(() => layOut(view), [address, store.images]);
-  const held = useRef({}).current;
-  const settled = view.screen !== "new" || !isArriving();
-  const isAnother = held.address !== address || held.refreshes !== store.refreshes;
-  const isUnsorted = held.sections?.length === 0 || held.early;
-  const isOffered = settled && (isUnsorted || held.offers !== store.offers);
-  if (isAnother || (isOffered && (!held.sections.length || !isAtWork()))) {
-    Object.assign(held, { address, sections: fresh, refreshes: store.refreshes, early: !settled });
-    if (settled) held.offers = store.offers;
+  const sectionNow = useMemo(() => new Map(fresh.flatMap((section) => section.ids.map((id) => [id, section]))), [fresh]);
+  const held = useRef({ generation: 0 }).current;
+  const settled = view.screen === "new" ? !isArriving() : !store.state.outdated.includes("findings");
+  if (held.offers !== store.offers) Object.assign(held, { offers: store.offers, due: true, touched: false });
+  const isAsked = held.address !== address || held.refreshes !== store.refreshes;
+  if (isAsked || (!held.sections.length && fresh.length) || (held.due && settled && !held.touched && !busy)) {
+    Object.assign(held, { address, refreshes: store.refreshes, sections: fresh, generation: held.generation + 1 });
+    Object.assign(held, { due: !settled && view.screen === "new", touched: false, images: store.images, gists: new Map() });
+  } else if (held.sectionNow !== sectionNow && held.sections.length) {
+    held.sections = withArrivals(held.sections, sectionNow);
   }
-  const { sections } = held;
+  held.sectionNow = sectionNow;
+
+  const { sections, generation } = held;
   const stale = useMemo(() => JSON.stringify(sections) !== JSON.stringify(fresh), [sections, fresh]);
   const ids = useMemo(() => sections.flatMap((section) => section.ids), [sections]);
-  return { address, sections, ids, stale };
+
+  /** Whether a heading is still true of an image. Each fit numbers the unknown groups anew, so any of them will do. */
+  const belongs = (id, section) => {
+    const now = sectionNow.get(id);
+    return Boolean(now) && (now.key === section.key || section.kind === "arrivals" || (now.kind === "unknown" && section.kind === "unknown"));
+  };
+  /** The images that a section's count names, and that its buttons act on. */
+  const members = (section) => section.ids.filter((id) => belongs(id, section) && !isSaving(id));
+  const hasChanged = (image) => {
+    if (!held.gists.get(image.id)) held.gists.set(image.id, gistOf(held.images.get(image.id)) || gistOf(image));
+    return Boolean(image.answer) && held.gists.get(image.id) !== gistOf(image);
+  };
+  const touch = () => (held.touched = true);
+  return { address, generation, sections, ids, stale, matches: sectionNow.size, belongs, members, hasChanged, touch };
 }
 
 /** The items in the order in which they first came, until `key` changes. None leaves before that. */

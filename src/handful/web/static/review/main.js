@@ -28,6 +28,17 @@ function Page() {
     ${store.dialog?.()}`;
 }
 
+/** If what had the focus has gone, the main part of the screen takes it, so that the keys never go dead. */
+function keepFocus() {
+  const isVisible = (element) => element.checkVisibility({ visibilityProperty: true });
+  if (document.activeElement !== document.body && isVisible(document.activeElement)) return;
+  const homes = document.querySelectorAll(store.dialog ? "dialog[open] button" : "[data-home]");
+  [...homes].find(isVisible)?.focus({ preventScroll: true });
+}
+
+new MutationObserver(keepFocus).observe(document.body, { childList: true, subtree: true });
+addEventListener("click", keepFocus);
+addEventListener("resize", keepFocus);
 addEventListener("unhandledrejection", (event) => {
   if (event.reason instanceof Refusal) update({ alert: event.reason.message });
   if (event.reason instanceof Refusal || event.reason instanceof Silence) event.preventDefault();

@@ -70,7 +70,7 @@ function Files() {
 
 export function ModelScreen() {
   return html`
-    <div class="sheet" tabindex="0" role="group" aria-label="The model">
+    <div class="sheet" data-home tabindex="0" role="group" aria-label="The model">
       <div class="cards">
         <section class="card stack">
           <h2>Export with your decisions</h2>

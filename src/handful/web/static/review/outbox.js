@@ -37,7 +37,19 @@ function refuse(error) {
   update({ outbox, message: "That was not saved.", alert: error.message });
 }
 
-export const isSaving = (id) => store.outbox.some((action) => action.ids?.includes(id));
+export const isSaving = (id) => unsavedIds().has(id);
+
+/** Whether the page knows an image's state for certain. An undo or a redo that is on its way may touch any image. */
+export const isSettled = (id) => !isSaving(id) && !store.outbox.some(({ kind }) => kind === "undo" || kind === "redo");
+
+let unsaved = {};
+
+function unsavedIds() {
+  if (unsaved.outbox !== store.outbox) {
+    unsaved = { outbox: store.outbox, ids: new Set(store.outbox.flatMap(({ ids, subject }) => ids ?? [subject])) };
+  }
+  return unsaved.ids;
+}
 
 /** The steps that undo and redo will meet once the outbox is empty. */
 export function nextSteps() {

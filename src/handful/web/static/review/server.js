@@ -48,7 +48,15 @@ function accept({ images: changed, gone, since, ...state }) {
   const images = since && !changed.length && !gone.length ? store.images : new Map(since ? store.images : []);
   for (const id of gone) images.delete(id);
   for (const image of changed) images.set(image.id, image);
+  if (store.state.run && store.state.run !== state.run) noteRestart();
   update({ state, images });
+}
+
+/** The server has forgotten the dropped images, and reads a folder of new ones again. */
+function noteRestart() {
+  const { dropped } = store.state;
+  const lost = dropped ? " Dropped images that were not added are gone: drop them again if you need them." : "";
+  update({ drop: store.drop?.busy ? store.drop : null, offers: store.offers + 1, message: `The review was started again.${lost}` });
 }
 
 /** Waits until the page has seen `version`. */

@@ -1,7 +1,7 @@
 // One image, large, with its heat map if the model draws one.
 
 import { Button } from "../shared/controls.js";
-import { html, useLayoutEffect, useMemo, useRef, useState } from "../shared/ui.js";
+import { html, useLayoutEffect, useRef, useState } from "../shared/ui.js";
 import { pictureUrl } from "./server.js";
 import { store } from "./store.js";
 
@@ -15,7 +15,7 @@ export function Stage({ image, onShown, withHeat = false, children }) {
   const [heat, setHeat] = useState(true);
   const [failedId, setFailedId] = useState(null);
   const large = useRef();
-  const heatUrl = useMemo(() => `api/heatmaps/${image.id}?version=${store.state.version}`, [image.id]);
+  const heatUrl = `api/heatmaps/${image.id}?fit=${store.state.fit}`;
   const shown = () => onShown(image.id);
   const failed = () => {
     setFailedId(image.id);

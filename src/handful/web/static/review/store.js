@@ -11,7 +11,7 @@ export const store = {
   dialog: null, // a function that draws the open dialog
   drop: null, // the account of the dropped files
   refreshes: 0, // grows when the user asks for the list to be laid out afresh
-  offers: 0, // grows when it should be, unless the user is at work in it
+  offers: 0, // grows when it should be laid out afresh once the answers have come, unless the user goes to work in it
 };
 
 let draw;

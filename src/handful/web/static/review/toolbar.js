@@ -1,4 +1,4 @@
-// Above a list: search, order, refresh, and the way into the queue.
+// Above a list: search, any menus, order, refresh, and the way into the queue.
 
 import { Button } from "../shared/controls.js";
 import { html } from "../shared/ui.js";
@@ -17,7 +17,7 @@ function startQueue(screen) {
   go({ ...queue, image: layOut(queue)[0]?.ids[0] });
 }
 
-export function Toolbar({ view, stale }) {
+export function Toolbar({ view, stale, children }) {
   const { examples, new: fresh } = counts().filters;
   const waiting = view.screen === "examples" ? examples.attention : fresh.all;
   const queueText = view.screen === "new" ? "Go through them" : waiting ? `Review ${counted(waiting, "suspect")}` : "No suspects";
@@ -25,7 +25,8 @@ export function Toolbar({ view, stale }) {
   return html`
     <div class="toolbar">
       <input id="search" type="search" aria-label="Search file names and classes" aria-keyshortcuts="/ F" dir="auto"
-             placeholder="Search names and classes" autocomplete="off" value=${view.q ?? ""} onInput=${search} />
+             placeholder="Search" autocomplete="off" value=${view.q ?? ""} onInput=${search} />
+      ${children}
       <${Button} id="order" aria-pressed=${view.order === "doubt"} onClick=${() => go({ order: view.order ? null : "doubt" })}>
         Doubtful first
       <//>

@@ -7,6 +7,7 @@ const DOUBLE_CLICK_PIXELS = 8;
 /** A key as aria-keyshortcuts spells it. On a layout without Latin letters, its place on the keyboard counts. */
 export function keyName({ key, code, ctrlKey, metaKey, shiftKey }) {
   if (key === "/" || key === "?") return key;
+  if (code === "Slash" && !/^[a-z]$/i.test(key)) return shiftKey ? "?" : "/";
   const byPlace = key.length === 1 && !/^[a-z0-9]$/i.test(key) && /^(?:Key|Digit)(.)$/.exec(code)?.[1];
   const name = byPlace || (key === " " ? "Space" : key.length === 1 ? key.toUpperCase() : key);
   const shifted = shiftKey && !/^\d$/.test(name); // some layouts need Shift for a digit
