@@ -7,6 +7,7 @@ import pytest
 
 from handful import ImageClassifier, load
 from handful.encoders import Encoder
+from handful.errors import UnreadableImageError
 from handful.features import featurizer
 from handful.images import memory, reading
 from tests.images.test_instruments import pages, tiff
@@ -28,6 +29,12 @@ def test_too_hot_is_unknown_and_other_channels_are_an_error(run, tiny_encoder, t
         alike, hot, stack = json.loads(run("predict", tmp_path / "m", tmp_path / "new", "--format=json").out)
         assert (alike["closest"], hot["status"], stack["status"]) == ("on", "unknown", "error")
         assert "2 channels" in stack["error"]
+    model, (alike, hot, stack) = load(tmp_path / "m"), sorted((tmp_path / "new").iterdir())
+    assert model.unknown_score(iter([hot, alike, hot])).tolist() == [np.inf, model.unknown_score([alike])[0], np.inf]
+    assert model.is_unknown([hot]).tolist() == [True]
+    for method, image in ((model.predict, hot), (model.is_unknown, stack)):
+        with pytest.raises(UnreadableImageError, match="the examples"):
+            method([image])
 
 
 @pytest.fixture

@@ -29,6 +29,8 @@ from handful.model.pipeline import Pipeline
 from handful.model.rule import Prediction
 from handful.model.scorer import Scores
 
+NO_IMAGES = "There are no images: give at least one."
+
 
 class ImageClassifier(FitOptions, TransformerMixin, Classifier):
     """Classifies images: paths, a file's bytes, PIL images or arrays.
@@ -99,6 +101,25 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
         """One record an image, whose `label` is None if it is unknown. An unreadable image is a record too."""
         return list(self._fitted.classify(images_of(X)))
 
+    def unknown_score(self, X: Any) -> np.ndarray:
+        """(images,) scores that grow with doubt. An instrument's image far outside the model's scale gets infinity."""
+        model, in_scale = self._fitted, []
+
+        def scorable() -> Iterator[Features]:
+            for features in _readable(model.featurizer, X, or_out_of_scale=True):
+                in_scale.append(not features.out_of_scale)
+                if in_scale[-1]:
+                    yield features
+
+        images = scorable()
+        first = next(images, None)
+        if not in_scale:
+            raise InputError(NO_IMAGES)
+        found = model.scores(chain([first], images))[1] if first else []
+        scores = np.full(len(in_scale), np.inf)
+        scores[in_scale] = found
+        return scores
+
     def transform(self, X: Iterable[ImageInput]) -> np.ndarray:
         """(images, dimensions) float32 embeddings. This needs no `fit`."""
         featurizer = self._embedding_pipeline().featurizer
@@ -152,7 +173,7 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
     def _scores(self, X: Any) -> Scores:
         model, images = self._fitted, _readable(self._fitted.featurizer, X)
         if (first := next(images, None)) is None:
-            raise InputError("There are no images: give at least one.")
+            raise InputError(NO_IMAGES)
         return model.scores(chain([first], images))
 
     def __sklearn_tags__(self) -> Tags:
@@ -162,9 +183,9 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
         return tags
 
 
-def _readable(featurizer: Featurizer, X: Any) -> Iterator[Features]:
+def _readable(featurizer: Featurizer, X: Any, or_out_of_scale: bool = False) -> Iterator[Features]:
     for index, features in enumerate(featurizer.features_of_all(images_of(X))):
-        if features.vector is None:
+        if features.vector is None and not (or_out_of_scale and features.out_of_scale):
             name = features.sample.path or f"Image {index}"
             raise UnreadableImageError(f"{name} cannot be read: {features.error}")
         yield features
