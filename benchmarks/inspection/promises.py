@@ -1,91 +1,96 @@
-"""Does inspection keep its promises? python -m benchmarks.inspection.promises IMAGES [--draws 10] [--all-shots]
+"""What does inspection stop? python -m benchmarks.inspection.promises PRODUCT... [--examples NAME]... [--draws 5]
 
-IMAGES holds `tiles/<class>/` and `tile_masks/<class>/`. A model is asked for 5% false rejects and 10% escapes. Its
-examples are 20 good images (`good only`), with two defective parts of each kind (`taught`), with all kinds but one
-(`kind left out`), or with two of the 20 defective (`two planted`). `kind_auroc` is of that one kind, which changes with
-the draw. `located` is the share of worst spots within 6% of the frame from the mask, and `planted_first` the share of
-draws in which both planted images are among the audit's first four. All figures are percentages.
+Each PRODUCT is a folder as `splits` describes. A model has 16 good parts and the default settings. Its examples are:
+
+- `good`: those alone.
+- `planted`: the same, but two of them are defective. `flagged` is the share of those two that the audit flags.
+- `taught`: with up to ten defective parts. `dim_escaped` is the share of defects that pass at half the brightness.
+- `turned`: with `orientation="any"`. `quarter_failed` and `oblique_failed` are of good parts turned by quarters, and
+  by any angle with their edges drawn out into the corners.
+
+`located` is the share of defects whose worst spot lies within 6% of the frame from their mask. All are percentages.
 """
 
 import warnings
-from collections.abc import Iterator
-from functools import cache
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 import typer
 from PIL import Image
+from scipy.ndimage import rotate
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.inspection.splits import GOOD, Split, draw_split, part_of
+from benchmarks.inspection.splits import GOOD, Split, draw_split
 from benchmarks.output import print_rows
 from handful import ImageClassifier
+from handful.tasks.inspection.masks import located_share
 
-NEAR = 0.06  # of the frame's width and height
-AUDITED = 4
-
-
-@cache
-def mask_places(file: Path) -> np.ndarray:
-    """(pixels, 2) x and y of a defect, as shares of the frame."""
-    mask = np.asarray(Image.open(file.parents[2] / "tile_masks" / file.parent.name / f"{file.stem}.png").convert("L"))
-    return (np.argwhere(mask > 127)[:, ::-1] + 0.5) / mask.shape[::-1]
+ALTERED = 30  # queries that are dimmed or turned
+FIGURES = ("auroc", "escaped", "good_passed", "good_failed", "located")
+FIGURES += ("flagged", "dim_escaped", "quarter_failed", "oblique_failed")
 
 
-def is_located(file: Path, x: float, y: float) -> bool:
-    return bool(np.linalg.norm(mask_places(file) - (x, y), axis=1).min() <= NEAR)
-
-
-def fitted(good: list[Path], defective: list[Path], stated_groups: bool) -> ImageClassifier:
-    files, labels = good + defective, [GOOD] * len(good) + [file.parent.name for file in defective]
+def fitted(good: list[Path], defective: list[Path], **options: str) -> ImageClassifier:
+    labels = [GOOD] * len(good) + [file.parent.name for file in defective]
     with warnings.catch_warnings(action="ignore"):
-        groups = list(map(part_of, files)) if stated_groups else None
-        return ImageClassifier(good=GOOD, false_reject_rate=0.05, escape_rate=0.1).fit(files, labels, groups=groups)
+        return ImageClassifier(good=GOOD, **options).fit(good + defective, labels)
 
 
-def measure(model: ImageClassifier, queries: list[Path], kind: str) -> dict[str, float]:
-    answers, labels = model.classify(queries), np.array([file.parent.name for file in queries])
-    scores, decisions = np.array([a.defect_score for a in answers]), np.array([a.decision for a in answers])
-    bad, one_kind = labels != GOOD, np.isin(labels, [GOOD, kind])
-    defects = [(file, answer) for file, answer, is_bad in zip(queries, answers, bad, strict=True) if is_bad]
-    kinds, named = model.classes_ != GOOD, np.nan
-    if kinds.any():
-        chances = model.predict_proba([file for file, _ in defects])[:, kinds]
-        named = np.mean(model.classes_[kinds][chances.argmax(1)] == labels[bad])
-    return {
-        "auroc": roc_auc_score(bad, scores),
-        "kind_auroc": roc_auc_score(bad[one_kind], scores[one_kind]),
+def share(model: ImageClassifier, pictures: list[Image.Image], decision: str) -> float:
+    return np.mean([answer.decision == decision for answer in model.classify(pictures)])
+
+
+def oblique(picture: Image.Image, degrees: float) -> Image.Image:
+    return Image.fromarray(rotate(np.asarray(picture), degrees, reshape=False, order=1, mode="nearest"))
+
+
+def measure(split: Split, examples: str) -> dict[str, float]:
+    good = split.planted + split.good[len(split.planted) :] if examples == "planted" else split.good
+    defective = split.defective if examples == "taught" else []
+    model = fitted(good, defective, **({"orientation": "any"} if examples == "turned" else {}))
+    queries = split.unseen(good + defective)
+    answers, bad = model.classify(queries), np.array([file.parent.name != GOOD for file in queries])
+    decisions = np.array([answer.decision for answer in answers])
+    figures = {
+        "auroc": roc_auc_score(bad, [answer.defect_score for answer in answers]),
         "escaped": np.mean(decisions[bad] == "pass"),
         "good_passed": np.mean(decisions[~bad] == "pass"),
         "good_failed": np.mean(decisions[~bad] == "fail"),
-        "located": np.mean([is_located(file, a.x, a.y) for file, a in defects if len(mask_places(file))]),
-        "kind_right": named,
+        "located": located_share([answer for answer, is_bad in zip(answers, bad, strict=True) if is_bad]),
     }
 
+    def some(defective: bool) -> list[Image.Image]:
+        files = [file for file in queries if (file.parent.name != GOOD) == defective]
+        return [Image.open(file).convert("RGB") for file in files[:: -(-len(files) // ALTERED)]]
 
-def run_draw(split: Split, seed: int, stated_groups: bool) -> Iterator[tuple[str, dict[str, float]]]:
-    kinds = sorted({file.parent.name for file in split.defective})
-    kind = kinds[seed % len(kinds)]
-    examples = {
-        "good only": (split.good, []),
-        "taught": (split.good, split.defective),
-        "kind left out": (split.good, [file for file in split.defective if file.parent.name != kind]),
-        "two planted": (split.planted + split.good[len(split.planted) :], []),
-    }
-    for name, (good, defective) in examples.items():
-        model = fitted(good, defective, stated_groups)
-        first = set(np.argsort(-model.audit_.suspicion)[:AUDITED].tolist())
-        planted_first = float(first >= {0, 1}) if name == "two planted" else np.nan
-        yield name, measure(model, split.queries, kind) | {"planted_first": planted_first}
+    if examples == "planted":
+        figures["flagged"] = np.mean(model.audit_.suspect[: len(split.planted)])
+    if examples == "taught":
+        figures["dim_escaped"] = share(model, [one.point(lambda level: level // 2) for one in some(True)], "pass")
+    if examples == "turned":
+        numbered = list(enumerate(some(False)))
+        quarters = [one.rotate(90 * (1 + number % 3), expand=True) for number, one in numbered]
+        figures["quarter_failed"] = share(model, quarters, "fail")
+        figures["oblique_failed"] = share(
+            model, [oblique(one, 20 + 137.5 * number) for number, one in numbered], "fail"
+        )
+    return figures
 
 
-def main(images: Path, draws: int = 10, all_shots: bool = False, stated_groups: bool = False) -> None:
-    """Groups are found by `auto`, unless `--stated-groups` gives the parts."""
-    splits = [draw_split(images / "tiles", seed, all_shots) for seed in range(draws)]
-    results = [dict(run_draw(split, seed, stated_groups)) for seed, split in enumerate(splits)]
+def main(
+    products: list[Path],
+    examples: Annotated[list[str] | None, typer.Option()] = None,
+    draws: int = 5,
+    most_queries: int = 300,
+) -> None:
+    def row(product: Path, name: str) -> dict[str, object]:
+        found = [measure(draw_split(product, seed, most_queries=most_queries), name) for seed in range(draws)]
+        means = {key: np.mean([one[key] for one in found]) for key in found[0] if found[0][key] is not None}
+        return {"product": product.name, "examples": name} | dict.fromkeys(FIGURES, "") | means
+
     print_rows(
-        {"examples": name} | {key: np.mean([result[name][key] for result in results]) for key in figures}
-        for name, figures in results[0].items()
+        row(product, name) for name in examples or ["good", "planted", "taught", "turned"] for product in products
     )
 
 

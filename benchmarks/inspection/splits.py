@@ -1,4 +1,8 @@
-"""Examples and queries from the magnetic tiles (Huang et al.), split by part. Files are named `<part>_<shot>`."""
+"""Examples and queries of a product, drawn from a seed. No query shares a part with any example.
+
+A product's folder is laid out as in MVTec AD, with `train/good/` and `test/<class>/`. The magnetic tiles of Huang
+et al. have only `<class>/`, and their files are named `<part>_<shot>`.
+"""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -7,22 +11,32 @@ from pathlib import Path
 import numpy as np
 
 GOOD = "good"
-GOOD_EXAMPLES = 20
-DEFECTIVE_PARTS = 2  # of each kind
+DEFECTIVE_PARTS = 10  # in all, in equal shares of the kinds
+PLANTED = 2
 
 
 @dataclass(frozen=True)
 class Split:
-    """`planted` are two further defective images, to be passed off as good. No query shares a part with any."""
+    """A product's files.
+
+    Attributes:
+        defective: Examples of defects.
+        planted: Further defective images, to be passed off as good.
+        queries: They include both of those; `unseen` leaves out the ones that a model was given.
+    """
 
     good: list[Path]
     defective: list[Path]
     planted: list[Path]
     queries: list[Path]
 
+    def unseen(self, examples: list[Path]) -> list[Path]:
+        seen = set(map(part_of, examples))
+        return [file for file in self.queries if part_of(file) not in seen]
+
 
 def part_of(file: Path) -> str:
-    return file.stem.split("_")[0]
+    return file.stem.split("_")[0] if file.stem.startswith("part") else str(file)
 
 
 def shots_by_part(folder: Path, random: np.random.Generator) -> list[list[Path]]:
@@ -33,13 +47,16 @@ def shots_by_part(folder: Path, random: np.random.Generator) -> list[list[Path]]
     return [shots[part] for part in random.permutation(sorted(shots))]
 
 
-def draw_split(tiles: Path, seed: int, all_shots: bool = False) -> Split:
-    """The good examples show 20 parts once each or, with `all_shots`, about four parts from every side."""
+def draw_split(product: Path, seed: int, good_parts: int = 16, most_queries: int | None = None) -> Split:
+    """The good examples show different parts. With `most_queries`, all draws share one sample of the test images."""
     random = np.random.default_rng(seed)
-    classes = {folder.name: shots_by_part(folder, random) for folder in sorted(tiles.iterdir())}
-    kinds = [parts for name, parts in classes.items() if name != GOOD]
-    good = [file for shots in classes[GOOD] for file in (shots if all_shots else shots[:1])][:GOOD_EXAMPLES]
-    defective = [file for parts in kinds for shots in parts[:DEFECTIVE_PARTS] for file in shots]
-    planted = [kinds[kind][DEFECTIVE_PARTS][0] for kind in random.permutation(len(kinds))[:2]]
-    seen = set(map(part_of, good + defective + planted))
-    return Split(good, defective, planted, [file for file in sorted(tiles.glob("*/*")) if part_of(file) not in seen])
+    train, test = (product / name if (product / name).is_dir() else product for name in ("train", "test"))
+    good = [shots[0] for shots in shots_by_part(train / GOOD, random)][:good_parts]
+    kinds = [shots_by_part(folder, random) for folder in sorted(test.iterdir()) if folder.name != GOOD]
+    each = DEFECTIVE_PARTS // len(kinds)
+    defective = [file for parts in kinds for shots in parts[:each] for file in shots]
+    order = random.permutation(len(kinds))
+    planted = [kinds[order[number % len(kinds)]][each + number][0] for number in range(PLANTED)]
+    queries = sorted(np.random.default_rng(0).permutation(sorted(test.glob("*/*")))[:most_queries])
+    seen = set(map(part_of, good))
+    return Split(good, defective, planted, [file for file in queries if part_of(file) not in seen])

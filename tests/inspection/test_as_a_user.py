@@ -90,14 +90,17 @@ def test_remove_and_add_fit_again_from_the_file_alone(inspector, inspector_file,
 def test_the_export_gives_the_decision_the_spot_and_the_map(inspector, new, tmp_path):
     inspector.export(tmp_path / "plates.onnx")
     session = open_session(tmp_path / "plates.onnx")
-    names, words = [one.name for one in session.get_outputs()], session.get_modelmeta().custom_metadata_map["decisions"]
+    names, metadata = [one.name for one in session.get_outputs()], session.get_modelmeta().custom_metadata_map
     pictures = [np.asarray(Image.open(part.path)) for part in new[2:5]]
     strip = np.hstack([pictures[2][150:180]] * 10)  # so thin that it takes several tiles
     for batch in (pictures, [strip], [np.zeros((50, 50, 3), np.uint8)]):
         found = dict(zip(names, session.run(None, {"image": np.stack(batch)}), strict=True))
         for row, answer in enumerate(inspector.classify(batch)):
-            assert json.loads(words)[found["decision"][row]] == answer.decision
-            assert (found["x"][row], found["y"][row]) == pytest.approx((answer.x, answer.y))
+            assert json.loads(metadata["decisions"])[found["decision"][row]] == answer.decision
+            if answer.reason:
+                assert json.loads(metadata["reasons"])[int(found["reason"][row])] == answer.reason
+            if answer.reason != "blank":
+                assert (found["x"][row], found["y"][row]) == pytest.approx((answer.x, answer.y))
             np.testing.assert_allclose(found["defect_map"][row], answer.defect_map, atol=0.01)
 
 
@@ -106,7 +109,7 @@ def test_predict_adds_its_columns_and_overwrites_no_heat_map(run, inspector_file
     given = plates[0] / "new", tmp_path / "broken.png"
     out, err = run("predict", inspector_file, *given, "--format", "csv", "--heatmaps", tmp_path / "maps")
     *rows, broken = rows_of(out)
-    assert list(broken)[-6:] == ["error", "decision", "defect_score", "x", "y", "heatmap"]
+    assert list(broken)[-7:] == ["error", "decision", "defect_score", "x", "y", "reason", "heatmap"]
     assert (broken["decision"], broken["heatmap"]) == ("review", "")
     assert sorted(row["heatmap"] for row in rows) == sorted(map(str, (tmp_path / "maps").iterdir()))
     assert "3 pass, 6 fail, 0 for review, 1 unreadable" in err
@@ -129,8 +132,9 @@ def test_fit_states_the_promise_and_shows_the_spot(run, plates, inspector, tmp_p
     flags = "--good", "good", "--scale", 0.6, "--escape-rate", 0.05, "--report", tmp_path / "report.html"
     out, _ = run("fit", plates[0] / "examples", "-o", tmp_path / "model.handful", *flags)
     said = " ".join(out.split())
-    assert "Escapes: expect at most 14%" in said and "13 more defective parts to promise 5%" in said
-    assert "looks defective, most at x 0.6" in said and "defects from about 23 pixels" in said
+    assert "About 14% of defects like the examples will pass" in said
+    assert "13 more defective parts to promise 5%" in said
+    assert "looks defective, most at x 0.6" in said and "scratches drawn on 12 held-out good frames" in said
     assert "Its worst spot" in (tmp_path / "report.html").read_text()
     described = json.loads(run("info", tmp_path / "model.handful", "--format", "json").out)["inspection"]
     assert (described["escape_rate"], described["expected_escape_rate"]) == (0.05, pytest.approx(1 / 7))

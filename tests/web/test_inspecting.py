@@ -70,9 +70,9 @@ def test_the_queue_shows_heat_maps_and_its_model_is_that_of_fit(plates, review, 
     page.keyboard.type("rstain\n\n")
     go_to(page, "Model")
     settle(page)
-    expect(page.get_by_text("Escapes: expect at most")).to_be_visible()
+    expect(page.get_by_text("of defects like the examples will pass")).to_be_visible()
     server.settle()
     saved, fresh = load_model(output), fit(StoredExamples(source), OPTIONS)[0]
     assert "stain" in saved.classes
-    assert server.state()["rate"]["summary"].startswith("Scrap: expect at most 7.7%")  # 12 parts cannot promise 5%
+    assert server.state()["rate"]["summary"].startswith("About 8% of good parts")  # 12 parts cannot promise 5%
     assert saved.rule == fresh.rule

@@ -83,8 +83,11 @@ class PatchFeaturizer(Featurizer):
         tiling = f"{self.tiling.scale}/{self.tiling.fewest}/{self.tiling.most}"
         return Cache("patches", f"{self.network.cache_key}/{FRAME_VERSION}/{tiling}/{reading}")
 
+    def _frame(self, opened: OpenSample) -> Frame:
+        return encode_frame(opened.picture, self.network, self.tiling)
+
     def _encode(self, opened: OpenSample) -> bytes:
-        frame = encode_frame(opened.picture, self.network, self.tiling)
+        frame = self._frame(opened)
         return SHAPE.pack(*frame.tokens.shape) + bytes(frame.vector.astype("<f4")) + bytes(frame.tokens)
 
     def _unpack(self, content: bytes) -> tuple[np.ndarray, np.ndarray]:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import prod
 
 import numpy as np
@@ -23,6 +23,8 @@ DEFAULT_PATCHES = (400, 4096)  # a frame: with fewer the spot is vague, and more
 PATCH_LIMITS = (16, 16_384)  # at a scale that the user sets
 MOST_MEASURED = 24  # examples whose size is read
 TILE_SIDE = 24  # patches; on larger tiles, attention costs more than the overlap does
+WHOLE_PATCHES = 550  # of a frame that is seen whole; rounding its sides leaves it within one tile
+LEAST_WHOLE_SCALE = 0.29
 OVERLAP = 2  # patches, so that none is judged from the cut edge of a tile
 
 
@@ -42,12 +44,27 @@ class Tiling:
     @property
     def usual_scale(self) -> float:
         """What the median frame is scaled by."""
-        return PATCH / self.smallest_defect
+        return PATCH / self.patch_side
 
     @property
-    def smallest_defect(self) -> float:
-        """The side of a patch, in pixels of the median frame. A shorter defect is seen only if it is stark."""
+    def patch_side(self) -> float:
+        """In pixels of the median frame."""
         return float(np.sqrt(self.area / np.clip(_patches_at(self.scale, self.area), self.fewest, self.most)))
+
+    def whole_if_near(self) -> Tiling:
+        """The tiling that sees the median frame in one piece, unless that would shrink it too far.
+
+        That is quicker, and the encoder then knows each patch's surroundings, by which it tells what is out of place.
+        """
+        if _patches_at(LEAST_WHOLE_SCALE, self.area) > WHOLE_PATCHES:
+            return self
+        return replace(self, fewest=min(self.fewest, WHOLE_PATCHES), most=min(self.most, WHOLE_PATCHES))
+
+    def finer(self) -> Tiling:
+        """At twice the scale, but not beyond the frames' own pixels or the most patches."""
+        gain = min(2, 1 / self.usual_scale) ** 2
+        fewest, most = (min(gain * patches, PATCH_LIMITS[1]) for patches in (self.fewest, self.most))
+        return replace(self, scale=self.scale * gain**0.5, fewest=fewest, most=most)
 
     def layout(self, height: Array, width: Array) -> tuple[Cuts, Cuts]:
         """The cuts down and across a frame, whose sides in pixels are float64 scalars."""

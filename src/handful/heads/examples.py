@@ -42,6 +42,7 @@ class Examples:
         proposed: (examples,) True where the model itself proposed the label, or None. Such an example helps to
             classify, and is never a test.
         patches: (examples,) each one's patches as bytes, for a head that `needs_patches`; otherwise None.
+        studies: (examples,) what the task has worked out of each one, as bytes or None; or None for all.
     """
 
     embeddings: np.ndarray
@@ -52,6 +53,7 @@ class Examples:
     name_vectors: np.ndarray | None = None
     proposed: np.ndarray | None = None
     patches: np.ndarray | None = None
+    studies: np.ndarray | None = None
 
     @classmethod
     def plain(cls, embeddings: np.ndarray, labels: np.ndarray) -> Examples:
@@ -112,9 +114,9 @@ class Examples:
         group = None if self.group is None else self.group[keep]
         names = None if self.name_vectors is None else self.name_vectors[classes]
         proposed = None if self.proposed is None else self.proposed[keep]
-        patches = None if self.patches is None else self.patches[keep]
+        patches, studies = (None if column is None else column[keep] for column in (self.patches, self.studies))
         embeddings, confirmed, copies = self.embeddings[keep], self.confirmed[keep], self.duplicate_group[keep]
-        return Examples(embeddings, labels, confirmed, copies, group, names, proposed, patches), classes
+        return Examples(embeddings, labels, confirmed, copies, group, names, proposed, patches, studies), classes
 
     def folds(self, count: int) -> np.ndarray:
         """(examples,) fold numbers that spread each class evenly and keep whole what is `held_out_together`.

@@ -17,7 +17,7 @@ from handful.heads.base import Array, Head
 from handful.heads.spaces import unit
 
 LEVELS = 127  # of a token's value on each side of zero
-TABLE_BYTES = 36_000_000  # with the bank, a model file stays under 50 MB
+TABLE_BYTES = 40_000_000  # with the bank, a model file stays under 50 MB
 FEWEST_KEPT = 64  # patches of an example, however many examples there are
 ODDEST_FIRST = 96
 
@@ -107,15 +107,15 @@ def _oddest_first(texture: np.ndarray) -> np.ndarray:
     return np.concatenate([first, np.random.default_rng(0).permutation(np.flatnonzero(np.isfinite(likeness)))])
 
 
-def most_kept(examples: int, width: int) -> int:
+def most_kept(examples: int, width: int, taken: int = 0) -> int:
     """How many bytes of each example a table of so many keeps, for an encoder of this width."""
     record = _record_bytes(width)
-    return max(TABLE_BYTES // max(examples, 1) // record, FEWEST_KEPT) * record
+    return max((TABLE_BYTES - taken) // max(examples, 1) // record, FEWEST_KEPT) * record
 
 
-def trimmed(kept: Sequence[bytes | None], width: int) -> list[bytes | None]:
-    """The table's column within `TABLE_BYTES`."""
-    most = most_kept(len(kept), width)
+def trimmed(kept: Sequence[bytes | None], width: int, taken: int = 0) -> list[bytes | None]:
+    """The table's column within `TABLE_BYTES`, of which other columns have `taken` some."""
+    most = most_kept(len(kept), width, taken)
     return [records and records[:most] for records in kept]
 
 

@@ -18,7 +18,7 @@ def with_heatmaps(folder: Path, rows: Iterable[dict[str, Any]], model: Model) ->
     files = NumberedFiles()
     for row in rows:
         outputs, target = row.pop("drawn", None), None
-        if outputs and (content := _drawn(model, outputs, row["path"])):
+        if outputs and (content := _drawn(model, row | outputs, row["path"])):
             stem = Path(row["path"]).stem.encode(errors="replace")[:MOST_NAME_BYTES].decode(errors="ignore")
             target = str(files.write(folder / f"{stem}.png", content))
         yield row | {"heatmap": target}

@@ -48,7 +48,8 @@ def audit_table(
     The audited model has default limits, unless the head's audit has held examples out already.
     """
     table.check_fits()
-    table = replace(table, patches=objects(trimmed(table.patches.tolist(), table.embeddings.shape[1])))
+    studied = sum(len(study or b"") for study in table.studies[~table.excluded])
+    table = replace(table, patches=objects(trimmed(table.patches.tolist(), table.embeddings.shape[1], studied)))
     examples, task = table[~table.excluded], pipeline.task
     pipeline = pipeline.with_names(examples.labels.tolist())
     with one_thread_if_small(len(examples)):

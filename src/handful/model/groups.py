@@ -131,5 +131,6 @@ def merge_copies(
         name_vectors=np.array([name_vectors[str(label)] for label in classes.tolist()]) if name_vectors else None,
         proposed=np.bincount(row, readable.labelled_by != LabelledBy.MODEL) == 0,
         patches=readable.patches[first] if any(readable.patches) else None,
+        studies=readable.studies[first] if any(readable.studies) else None,
     )
     return Merged(examples, classes, rows)

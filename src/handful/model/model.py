@@ -154,7 +154,7 @@ class Model:
         probabilities, unknown_score = outputs["probabilities"], float(outputs["unknown_score"])
         closest = self.classes[[probabilities.argmax()]].tolist()[0]
         status, label = (Status.UNKNOWN, None) if self.rule.is_unknown(unknown_score) else (Status.KNOWN, closest)
-        answer = path, status, label, closest, float(probabilities.max()), unknown_score
+        answer = path, status, label, closest, self.task.confidence(self, outputs), unknown_score
         return self.task.prediction(*answer, **self.rule.columns(outputs)).keeping(outputs)
 
     def classify(self, samples: Iterable[Sample | ImageInput]) -> Iterator[Prediction]:

@@ -28,6 +28,7 @@ from handful.model.table import ExampleTable, objects
 from handful.model.upgrade import FORMAT_VERSION, upgrade
 
 TEXT_COLUMNS = ("names", "hashes", "errors", "labelled_by", "groups")
+BYTE_COLUMNS = {"patches": "patch_ends", "studies": "study_ends"}  # Each is stored joined, with where its rows end.
 AUDIT, HELD_OUT = "audit/", "held_out/"
 
 MOST_HEADER_BYTES = 100_000_000  # as in safetensors
@@ -112,9 +113,9 @@ def _store_examples(table: ExampleTable, audit: Audit) -> tuple[Record, Arrays]:
     arrays |= {AUDIT + name: values for name, values in audit.details.items()}
     if any(examples.signatures):
         arrays["signatures"] = signature_matrix(examples)
-    if any(examples.patches):
-        kept = [patches or b"" for patches in examples.patches]
-        arrays |= {"patches": np.frombuffer(b"".join(kept), np.int8), "patch_ends": np.cumsum(list(map(len, kept)))}
+    for name, ends in BYTE_COLUMNS.items():
+        if any(kept := [content or b"" for content in getattr(examples, name)]):
+            arrays |= {name: np.frombuffer(b"".join(kept), np.int8), ends: np.cumsum(list(map(len, kept)))}
     return record, arrays
 
 
@@ -133,9 +134,11 @@ def _restore_examples(record: Record, arrays: Arrays) -> tuple[ExampleTable, Aud
     table = replace(table_of(lists, arrays["embeddings"]), confirmed=arrays["confirmed"], added=arrays["added"])
     if "signatures" in arrays and record["signature_version"] == SIGNATURE_VERSION:
         table.signatures[:] = objects(row.tobytes() if row.any() else None for row in arrays["signatures"])
-    if "patches" in arrays:
-        kept = np.split(arrays["patches"], arrays["patch_ends"][:-1])
-        table.patches[:] = objects(patches.tobytes() or None for patches in kept)
+    for name, ends in BYTE_COLUMNS.items():
+        if name in arrays:
+            getattr(table, name)[:] = objects(
+                one.tobytes() or None for one in np.split(arrays[name], arrays[ends][:-1])
+            )
     audit = Audit(
         path=table.names,
         label=table.labels,

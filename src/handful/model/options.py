@@ -21,6 +21,7 @@ DEFAULT_TASK = "classification"
 DEFAULT_RATE = 0.05
 DEFAULT_ESCAPE_RATE = 0.1  # nine defective parts can promise this
 DEFAULT_REVIEW_RATE = 0.2
+ORIENTATIONS = FIXED_ORIENTATION, ANY_ORIENTATION = "fixed", "any"
 LARGEST_SCALE = 8
 AUTO_GROUPS, NO_GROUPS = "auto", "none"
 
@@ -68,6 +69,11 @@ def check_names(names: Any) -> None:
 def check_scale(scale: Any) -> None:
     if not (isinstance(scale, Real) and 0 < float(scale) <= LARGEST_SCALE):
         raise InputError(f"The scale is {scale!r}: give a number above 0 and up to {LARGEST_SCALE}; 0.5 is half size.")
+
+
+def check_orientation(orientation: Any) -> None:
+    if orientation not in ORIENTATIONS:
+        raise InputError(f"There is no orientation {orientation!r}: give {' or '.join(ORIENTATIONS)}.")
 
 
 def label_texts(labels: Any) -> list[str]:
@@ -187,6 +193,15 @@ class FitOptions:
         "SHARE",
         "With --good and few or no defective examples: the share of good parts that may be stopped. Default: 0.2.",
         check_rate,
+        stored=True,
+        only_for="inspection",
+    )
+    orientation: str | None = option(
+        None,
+        str,
+        "fixed|any",
+        "With --good: any, if a good part may arrive at any angle. Default: fixed, at the angles of the examples.",
+        check_orientation,
         stored=True,
         only_for="inspection",
     )

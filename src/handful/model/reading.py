@@ -75,6 +75,9 @@ def read_source(
         featurizer = pipeline.task.fit_featurizer(pipeline, measured)
         pipeline = replace(pipeline, featurizer=featurizer).with_names(labels.tolist())
     table = embed_examples(listed, pipeline, progress)
+    if not adding and (better := pipeline.task.better_featurizer(pipeline, listed.images, table, progress)):
+        pipeline = replace(pipeline, featurizer=better)
+        table = embed_examples(listed, pipeline, progress)
     _check_still_there(listed, were_there, table)
     table, notes = described_by(found, source.groups, table, pipeline.options.groups)
     table.names[len(table) - len(reviewed) :] = [name for name, _, _ in reviewed]
@@ -115,7 +118,7 @@ def described_by(found: Source | None, groups: Any, table: ExampleTable, rule: s
 def embed_examples(examples: ListedExamples, pipeline: Pipeline, progress: Progress = silent) -> ExampleTable:
     features = pipeline.featurizer.features_of_all(examples.images, signed=pipeline.options.groups != NO_GROUPS)
     counted = counting(features, "Reading examples", len(examples.images), progress)
-    return ExampleTable.of(counted, examples.labels, sum(pipeline.featurizer.spaces))
+    return pipeline.task.example_table(pipeline, counted, examples.labels, progress)
 
 
 def sample_unlabelled(

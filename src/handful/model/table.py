@@ -51,6 +51,7 @@ class ExampleTable:
         groups: The object that the example shows, where that was stated; otherwise "".
         signatures: The bytes by which other shots of the same object are recognised, or None.
         patches: What is kept of the example's patch tokens, if the featurizer gives any; otherwise None.
+        studies: What else the task has worked out from the image and needs in order to fit again, or None.
         paths: The file on this machine, or None. The model file does not keep it.
     """
 
@@ -66,6 +67,7 @@ class ExampleTable:
     groups: np.ndarray = _column("")
     signatures: np.ndarray = _column(None)
     patches: np.ndarray = _column(None)
+    studies: np.ndarray = _column(None)
     paths: np.ndarray = _column(None)
 
     def __post_init__(self) -> None:

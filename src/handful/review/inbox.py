@@ -78,8 +78,8 @@ class Inbox:
                 causes.append(f"identical to {twin[0]}" if twin else self._refusal(name, image, ledger.snapshot))
                 if not causes[-1]:
                     taken[image.key] = name, self._on_disk(image)
-            width = sum(self._pipeline.featurizer.spaces)
-            rows = ExampleTable.of((image for _, image in taken.values()), np.full(len(taken), NO_LABEL), width)
+            features = (image for _, image in taken.values())
+            rows = self._pipeline.task.example_table(self._pipeline, features, np.full(len(taken), NO_LABEL))
             self._list(replace(rows, names=objects(name for name, _ in taken.values())))
         return causes
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -11,6 +11,7 @@ from PIL import Image
 
 from handful.errors import InputError
 from handful.features.featurizer import Featurizer
+from handful.features.samples import Features
 from handful.groups import Grouping
 from handful.heads import Head
 from handful.images import ImageInput
@@ -91,6 +92,18 @@ class Task:
     def fit_featurizer(self, pipeline: Pipeline, images: Sequence[ImageInput]) -> Featurizer:
         return pipeline.featurizer.fitted_to(images)
 
+    def example_table(
+        self, pipeline: Pipeline, features: Iterable[Features], labels: np.ndarray, progress: Progress = silent
+    ) -> ExampleTable:
+        """One row for each sample, with all that a fit needs of it."""
+        return ExampleTable.of(features, labels, sum(pipeline.featurizer.spaces))
+
+    def better_featurizer(
+        self, pipeline: Pipeline, images: Sequence[ImageInput], table: ExampleTable, progress: Progress
+    ) -> Featurizer | None:
+        """Another featurizer, if the images' table shows that they should be read again with it."""
+        return None
+
     def grouping(self, examples: ExampleTable, options: FitOptions) -> Grouping:
         return grouping_of(examples, options.groups)
 
@@ -99,6 +112,10 @@ class Task:
         return pipeline.head.build(pipeline.featurizer.spaces)
 
     # Predictions
+
+    def confidence(self, model: Model, outputs: Outputs) -> float:
+        """The chance that the closest class is right."""
+        return float(outputs["probabilities"].max())
 
     def outcome(self, row: Mapping[str, Any]) -> str:
         """The key in `outcomes` of a row of `predict`."""

@@ -2,17 +2,19 @@
 
 from dataclasses import dataclass, field
 from math import ceil, log
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from handful.metrics.comparison import Judged
-from handful.metrics.evaluation import Evaluation, evaluate, share_row
+from handful.metrics.evaluation import COLUMNS, share_row
 from handful.metrics.tally import Share
 from handful.metrics.testing import TestRun
 from handful.model.model import Model
+from handful.tasks.inspection.masks import MaskFinder
 from handful.tasks.inspection.rule import (
     Decision,
+    InspectedPart,
     InspectionRule,
     asked_escape_rate,
     is_good,
@@ -21,6 +23,7 @@ from handful.tasks.inspection.rule import (
     rule_of,
     side_of,
 )
+from handful.tasks.inspection.sensitivity import Sensitivity, sensitivity_of, tiling_of
 
 CONFIDENCE = 0.95
 MEASURES = ("escapes", "false_rejects", "good_passed", "good_reviewed", "defective_reviewed")
@@ -104,6 +107,8 @@ class Promise:
 
     Attributes:
         false_rejects, escapes: None where nothing can be promised.
+        stopped: The good parts that will not pass. None also where defective examples set the pass limit.
+        sensitivity: The smallest drawn scratch that is found.
         held_out: Where the held-out examples themselves went.
         more_good, more_defective: How many more parts it would take to promise the asked rate on average. None for
             a rate of 0, which no number of parts can promise.
@@ -112,6 +117,8 @@ class Promise:
 
     false_rejects: Rate | None
     escapes: Rate | None
+    stopped: Rate | None
+    sensitivity: Sensitivity
     held_out: Outcome
     asked_false_reject_rate: float
     asked_escape_rate: float
@@ -127,6 +134,8 @@ def promise_of(model: Model) -> Promise:
     return Promise(
         false_rejects=Rate.of(limits.false_reject_rate, good_parts) if limits.false_reject_rate else None,
         escapes=Rate.of(limits.escape_rate, defective_parts) if limits.escape_rate else None,
+        stopped=Rate.of(limits.stop_rate, good_parts) if limits.stop_rate else None,
+        sensitivity=sensitivity_of(held_out, limits, tiling_of(model)),
         held_out=outcome_of(held_out.scores, held_out.details["defective"], held_out.details["group"], limits),
         asked_false_reject_rate=false_reject_rate,
         asked_escape_rate=escape_rate,
@@ -155,14 +164,21 @@ def decisions_in(run: TestRun) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class InspectionEvaluation(Evaluation):
+class InspectionEvaluation:
     """Any label but the good ones is a defect.
 
     Attributes:
         inspection: The escapes, the false rejects, and what went to a person.
+        kind_right: Of the stopped defects of known kinds, those that got their kind.
+        located: Of the defective images with a mask, those whose worst spot lies within 6% of the frame from it.
+        pixel_auroc: The chance that a pixel of a mask scores above another of its image, averaged over those images.
     """
 
     inspection: Outcome
+    kind_right: Share
+    located: Share
+    pixel_auroc: float | None
+    run: TestRun = field(repr=False)
 
     def escapes_by_class(self) -> dict[str, Share]:
         """For each defective label, the share that passed."""
@@ -174,15 +190,27 @@ class InspectionEvaluation(Evaluation):
     def rows(self) -> list[dict[str, Any]]:
         rows = [share_row(name, getattr(self.inspection, name)) for name in MEASURES]
         rows += [share_row("class_escapes", share, label) for label, share in self.escapes_by_class().items()]
-        return rows + super().rows()
+        rows += [share_row(name, share) for name in ("kind_right", "located") if (share := getattr(self, name)).total]
+        areas = {"auroc": self.inspection.auroc, "pixel_auroc": self.pixel_auroc}
+        blank = dict.fromkeys(COLUMNS)
+        return rows + [blank | {"measure": name, "value": area} for name, area in areas.items() if area is not None]
 
 
 def evaluate_parts(run: TestRun) -> InspectionEvaluation:
-    read = run.images.readable
-    outcome = outcome_of(
-        run.column("defect_score")[read], defective_in(run)[read], run.groups[read], rule_of(run.model)
+    read, defective, finder = run.images.readable, defective_in(run), MaskFinder()
+    outcome = outcome_of(run.column("defect_score")[read], defective[read], run.groups[read], rule_of(run.model))
+    named = defective & run.known & (decisions_in(run) != Decision.PASS)
+    found = {row: finder.locate(cast(InspectedPart, run.answers[row])) for row in np.flatnonzero(defective).tolist()}
+    locations = {row: location for row, location in found.items() if location}
+    areas = [location.auroc for location in locations.values() if not np.isnan(location.auroc)]
+    is_near = np.array([location.is_near for location in locations.values()], bool)
+    return InspectionEvaluation(
+        inspection=outcome,
+        kind_right=Share.of(run.right[named], run.groups[named]),
+        located=Share.of(is_near, run.groups[list(locations)]),
+        pixel_auroc=float(np.mean(areas)) if areas else None,
+        run=run,
     )
-    return InspectionEvaluation(**vars(evaluate(run)), inspection=outcome)
 
 
 def judge_decisions(run: TestRun, other: TestRun) -> Judged:

@@ -12,13 +12,14 @@ import numpy as np
 from handful.errors import InputError
 from handful.heads.base import Array, HeldOut
 from handful.heads.examples import shares_of
+from handful.heads.inspection.scoring import Reason
 from handful.heads.threshold import ROUNDING, threshold_for
 from handful.model.model import Model
 from handful.model.options import DEFAULT_ESCAPE_RATE, DEFAULT_REVIEW_RATE, FitOptions, asked_rate, label_texts
 from handful.model.rule import Outputs, Prediction, Rule
 
 DEFAULT_PASS, DEFAULT_FAIL = 1.5, 2.5  # where no good part can be held out
-HIGHEST_LIMIT = 100.0  # below the score of a blank frame
+HIGHEST_LIMIT = 100.0
 MOST_STRETCH = 1.5  # a limit that is extrapolated stays within so many times the worst good score
 DEFAULT_KIND_WITHIN = 0.5  # of cosine distance, where no kind has two parts
 LEAST_KIND_WITHIN = 0.2
@@ -36,6 +37,15 @@ class Decision(StrEnum):
     REVIEW = "review"
 
 
+REASON_WORDS = {
+    Reason.ODD: "a spot looks odd",
+    Reason.MISPLACED: "something is out of place",
+    Reason.MISSING: "something is missing",
+    Reason.UNLIKE: "it is unlike the good parts",
+    Reason.BLANK: "the frame is blank",
+}
+
+
 @dataclass(frozen=True)
 class InspectedPart(Prediction):
     """A prediction with a decision. The label is a good class if the part passes, and otherwise a kind of defect.
@@ -43,13 +53,15 @@ class InspectedPart(Prediction):
     Attributes:
         decision: "pass", "fail" or "review". An unreadable image is for review.
         defect_score: 1 for a typical good part; it grows with doubt.
-        x, y: The worst spot, as shares of the upright frame's width and height.
+        x, y: The worst spot, as shares of the upright frame's width and height. A blank frame has none.
+        reason: Why the part did not pass: "odd", "misplaced", "missing", "unlike" or "blank".
     """
 
     decision: Decision = Decision.REVIEW
     defect_score: float | None = None
     x: float | None = None
     y: float | None = None
+    reason: Reason | None = None
 
     @property
     def defect_map(self) -> np.ndarray | None:
@@ -118,17 +130,29 @@ class InspectionRule(Rule):
         stopped = xp.where(self.fails(score), number(Decision.FAIL), number(Decision.REVIEW))
         return {"decision": xp.where(self.passes(score), number(Decision.PASS), stopped)}
 
+    def decision(self, defect_score: Array) -> Decision:
+        return list(Decision)[int(self.decide({"defect_score": np.asarray(defect_score)})["decision"])]
+
     def columns(self, outputs: Outputs) -> dict[str, Any]:
-        decision = list(Decision)[int(self.decide(outputs)["decision"])]
-        return {"decision": decision} | {name: float(outputs[name]) for name in ("defect_score", "x", "y")}
+        decision, reason = self.decision(outputs["defect_score"]), reason_in(outputs)
+        numbers = ("defect_score",) if reason is Reason.BLANK else ("defect_score", "x", "y")
+        columns = {"decision": decision, "reason": None if decision is Decision.PASS else reason}
+        return columns | {name: float(outputs[name]) for name in numbers}
 
     def metadata(self) -> dict[str, str]:
         limits = {"pass_up_to": repr(self.pass_up_to), "fail_above": repr(self.fail_above)}
-        return super().metadata() | {"decisions": json.dumps(list(Decision))} | limits
+        words = {"decisions": json.dumps(list(Decision)), "reasons": json.dumps(list(Reason))}
+        return super().metadata() | words | limits
 
 
 def rule_of(model: Model) -> InspectionRule:
     return cast(InspectionRule, model.rule)
+
+
+def reason_in(outputs: Outputs) -> Reason | None:
+    """From the head's number or from a row's word. A scoring graph need not give one."""
+    reason = outputs.get("reason")
+    return None if reason is None else Reason(reason) if isinstance(reason, str) else list(Reason)[int(reason)]
 
 
 def is_good(labels: np.ndarray, options: FitOptions) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Inspection's choice of parts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, cast
 
@@ -9,29 +9,36 @@ from PIL import Image
 
 from handful.errors import InputError
 from handful.features.patches import PatchFeaturizer
-from handful.features.tiling import Tiling
+from handful.features.samples import Features
 from handful.groups import Grouping
 from handful.heads.inspection.head import InspectionHead
+from handful.heads.inspection.scoring import DECISIVENESS
 from handful.images import ImageInput
 from handful.metrics.comparison import Judged
 from handful.metrics.testing import TestRun
+from handful.model.decisions import NO_LABEL
 from handful.model.model import Model
-from handful.model.options import FitOptions, label_texts
+from handful.model.options import ANY_ORIENTATION, FIXED_ORIENTATION, FitOptions, label_texts
 from handful.model.pipeline import Pipeline
 from handful.model.rule import Outputs, Prediction
 from handful.model.table import ExampleTable
 from handful.progress import Progress, silent
 from handful.report.page import Gallery, Section
-from handful.tasks.inspection import metrics, pictures, words
+from handful.tasks.inspection import metrics, report, words
+from handful.tasks.inspection.drawing import heatmap
 from handful.tasks.inspection.rule import (
+    REASON_WORDS,
     Decision,
     InspectedPart,
     InspectionRule,
     asked_escape_rate,
+    asked_review_rate,
     is_good,
     rule_of,
     side_of,
 )
+from handful.tasks.inspection.sensitivity import finer_if_better, sensitivity_of, tiling_of
+from handful.tasks.inspection.studying import studied_table
 from handful.tasks.task import Headline, ScoreScale, Task
 
 MOST_NAMED = 10
@@ -43,12 +50,12 @@ class Inspection(Task):
     rule = InspectionRule
     prediction = InspectedPart
     merges_near_copies = False  # A scratched part is almost a copy of a good one.
-    drawn = ("defect_map",)
+    drawn = ("defect_map", "defect_score")
     outcomes: ClassVar[Mapping[str, str]] = {
         "pass": "pass",
         "fail": "fail",
         "review": "for review",
-        "error": "unreadable, and also for review",
+        "error": "unreadable (for review too)",
     }
     score_column = "defect_score"
     outlier_words = ("looks defective or blank", "look defective or blank")
@@ -66,7 +73,21 @@ class Inspection(Task):
             raise InputError(f"There is no example of the good class {lacking[0]!r}: the classes are {some}.")
 
     def fit_featurizer(self, pipeline: Pipeline, images: Sequence[ImageInput]) -> PatchFeaturizer:
-        return cast(PatchFeaturizer, pipeline.featurizer).fitted_to(images, pipeline.options.scale)
+        fitted = cast(PatchFeaturizer, pipeline.featurizer).fitted_to(images, pipeline.options.scale)
+        return fitted if pipeline.options.scale else replace(fitted, tiling=fitted.tiling.whole_if_near())
+
+    def example_table(
+        self, pipeline: Pipeline, features: Iterable[Features], labels: np.ndarray, progress: Progress = silent
+    ) -> ExampleTable:
+        """An image without a label is turned too, since a review may yet call it good."""
+        good = is_good(labels, pipeline.options)
+        turned = (good | (labels.astype(str) == NO_LABEL)) & (pipeline.options.orientation == ANY_ORIENTATION)
+        return studied_table(cast(PatchFeaturizer, pipeline.featurizer), features, labels, good, turned, progress)
+
+    def better_featurizer(
+        self, pipeline: Pipeline, images: Sequence[ImageInput], table: ExampleTable, progress: Progress
+    ) -> PatchFeaturizer | None:
+        return finer_if_better(pipeline, images, table, progress)
 
     def grouping(self, examples: ExampleTable, options: FitOptions) -> Grouping:
         good = examples.readable & is_good(examples.labels, options)
@@ -80,6 +101,13 @@ class Inspection(Task):
 
     # Predictions
 
+    def confidence(self, model: Model, outputs: Outputs) -> float:
+        """Without a kind of defect, even a stopped part is closest to a good class, but with a chance below a half."""
+        confidence, excess = super().confidence(model, outputs), outputs["defect_score"] / rule_of(model).pass_up_to
+        if excess > 1 and is_good(model.classes, model.options)[outputs["probabilities"].argmax()]:
+            return confidence / (1 + float(excess) ** DECISIVENESS)
+        return confidence
+
     def outcome(self, row: Mapping[str, Any]) -> str:
         return str(row["status"] if row["status"] == "error" else row["decision"])
 
@@ -91,10 +119,11 @@ class Inspection(Task):
 
     def shown(self, prediction: Prediction) -> dict[str, Any]:
         part = cast(InspectedPart, prediction)
-        return {"decision": part.decision, "score": round(part.defect_score or 0.0, 3)}
+        why = {"reason": REASON_WORDS[part.reason]} if part.reason else {}
+        return {"decision": part.decision, "score": round(part.defect_score or 0.0, 3)} | why
 
     def draw(self, model: Model, outputs: Outputs, picture: Image.Image) -> Image.Image:
-        return pictures.heatmap(picture, np.asarray(outputs["defect_map"]), rule_of(model))
+        return heatmap(picture, outputs, rule_of(model))
 
     # Metrics
 
@@ -113,7 +142,7 @@ class Inspection(Task):
         raise InputError("Counts are not corrected for inspection: count the column 'decision' of its answers.")
 
     def description(self, model: Model) -> dict[str, Any]:
-        rule, tiling = rule_of(model), _tiling(model)
+        rule, tiling = rule_of(model), tiling_of(model)
         facts = {
             "good": label_texts(model.options.good),
             "pass_up_to": rule.pass_up_to,
@@ -121,14 +150,16 @@ class Inspection(Task):
             "escape_rate": asked_escape_rate(model.options),
             "expected_escape_rate": rule.escape_rate,
             "scale": tiling.usual_scale,
-            "smallest_defect": tiling.smallest_defect,
+            "smallest_defect": sensitivity_of(model.held_out, rule, tiling).length,
+            "review_rate": asked_review_rate(model.options),
+            "orientation": model.options.orientation or FIXED_ORIENTATION,
         }
         return {"inspection": facts}
 
     # Words
 
     def summary(self, model: Model, estimate: metrics.Promise | None) -> list[str]:
-        return words.promise_summary(estimate or self.estimate(model), _tiling(model))
+        return words.promise_summary(estimate or self.estimate(model))
 
     def headline(self, model: Model, estimate: metrics.Promise) -> Headline:
         promise = self.estimate(model)  # It costs nothing, and follows a change of the rate at once.
@@ -145,7 +176,9 @@ class Inspection(Task):
 
     def option_texts(self, model: Model) -> list[str]:
         good = ", ".join(label_texts(model.options.good))
-        return [f"good {good}", f"escape rate {asked_escape_rate(model.options):.3g}"]
+        rates = {"escape": asked_escape_rate(model.options), "review": asked_review_rate(model.options)}
+        turning = [f"orientation {model.options.orientation}"] if model.options.orientation else []
+        return [f"good class: {good}", *(f"{name} rate {rate:.3g}" for name, rate in rates.items()), *turning]
 
     def refit_text(self, before: Model, after: Model) -> str:
         old, new = (rule_of(model).pass_up_to for model in (before, after))
@@ -157,17 +190,13 @@ class Inspection(Task):
         return f"looks defective, most at x {model.audit.details['x'][row]:.2f}, y {model.audit.details['y'][row]:.2f}"
 
     def example_galleries(self, model: Model, row: int) -> list[Gallery]:
-        return pictures.spot_of_example(model, row)
+        return report.spot_of_example(model, row)
 
     def evaluation_summary(self, evaluation: metrics.InspectionEvaluation) -> list[str]:
-        return words.outcome_summary(evaluation.inspection) + words.kinds_named(evaluation.run)
+        return words.evaluation_summary(evaluation)
 
     def evaluation_sections(self, evaluation: metrics.InspectionEvaluation) -> list[Section]:
-        return pictures.outcome_sections(evaluation)
-
-
-def _tiling(model: Model) -> Tiling:
-    return cast(PatchFeaturizer, model.featurizer).tiling
+        return report.outcome_sections(evaluation)
 
 
 def _without_a_whole_line(grouping: Grouping, good: np.ndarray, stated: np.ndarray) -> Grouping:

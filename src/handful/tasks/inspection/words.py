@@ -1,60 +1,66 @@
 """What an inspection model promises and what it did, in plain words."""
 
-from handful.features.tiling import Tiling
-from handful.metrics.tally import Share
-from handful.metrics.testing import TestRun
+from math import ceil
+
 from handful.report.words import counted, share_text
-from handful.tasks.inspection.metrics import Outcome, Promise, Rate, decisions_in, defective_in
-from handful.tasks.inspection.rule import Decision
+from handful.tasks.inspection.metrics import InspectionEvaluation, Promise, Rate
+from handful.tasks.inspection.sensitivity import Sensitivity
 
 
-def promise_summary(promise: Promise, tiling: Tiling) -> list[str]:
+def promise_summary(promise: Promise) -> list[str]:
     """What escapes, what is scrapped, what goes to a person, and how small a defect can be."""
-    smallest = (
-        f"Frames are scaled by {tiling.usual_scale:.2g}. Expect to see defects from about "
-        f"{tiling.smallest_defect:.0f} pixels long; for smaller ones, raise --scale."
-    )
-    return [_escapes(promise), scrap_summary(promise), *_review(promise.held_out), smallest]
+    return [_escapes(promise), scrap_summary(promise), *_review(promise), _smallest(promise.sensitivity)]
 
 
 def _escapes(promise: Promise) -> str:
-    rate, asked = promise.escapes, promise.asked_escape_rate
+    rate, asked, needed = promise.escapes, _percent(promise.asked_escape_rate), promise.more_defective
     if rate is None:
-        line = "Escapes: no rate is promised, because no defective example could be tested."
-        needed = promise.more_defective
-        return f"{line} It would take {_parts(needed, 'defective')} to promise {_percent(asked)}." if needed else line
-    line = f"Escapes: expect at most {_rate(rate, 'defective')} of defects like the examples to pass."
-    if promise.more_defective is None:
+        line = "No rate of escapes is promised, because no defective example could be tested."
+        return f"{line} It would take {_parts(needed, 'defective')} to promise {asked}." if needed else line
+    line = _expected(rate, "defects like the examples will pass")
+    if needed is None:
         return f"{line} No number of examples can promise 0%."
-    if promise.more_defective:
-        return f"{line} It would take {_parts(promise.more_defective, 'more defective')} to promise {_percent(asked)}."
+    if needed:
+        return f"{line} It would take {_parts(needed, 'more defective')} to promise {asked}."
     if promise.more_to_be_sure:
         return (
-            f"{line} It would take at least {_parts(promise.more_to_be_sure, 'more defective')} to be 95% sure of that."
+            f"{line} It would take at least {_parts(promise.more_to_be_sure, 'more defective')} to be sure of {asked}."
         )
     return line
 
 
 def scrap_summary(promise: Promise) -> str:
     if promise.false_rejects is None:
-        return (
-            "Scrap: the limits are guesses, because no good part could be held out. Add pictures of other good parts."
-        )
-    line = f"Scrap: expect at most {_rate(promise.false_rejects, 'good')} of good parts to fail."
+        return "The limits are guesses, because no good part could be held out. Add pictures of other good parts."
+    line = _expected(promise.false_rejects, "good parts will fail")
     if promise.more_good:
         asked = _percent(promise.asked_false_reject_rate)
         return f"{line} It would take {_parts(promise.more_good, 'more good')} to promise {asked}."
     return line
 
 
-def _review(outcome: Outcome) -> list[str]:
-    sides = {"good": outcome.good_reviewed, "defective": outcome.defective_reviewed}
-    sent = [f"{share_text(share)} of the {name}" for name, share in sides.items() if share.total]
-    return [f"Review: {' and '.join(sent)} examples would go to a person when held out."] if sent else []
+def _review(promise: Promise) -> list[str]:
+    stopped, failing, sent = promise.stopped, promise.false_rejects, promise.held_out.good_reviewed
+    if stopped and failing and stopped.value > failing.value:
+        return [_expected(stopped, "good parts will be stopped, for review or as failures")]
+    return [f"Of the good examples, {share_text(sent)} would go to a person."] if sent.count else []
 
 
-def outcome_summary(outcome: Outcome) -> list[str]:
+def _smallest(found: Sensitivity) -> str:
+    scaled = f"Frames are scaled by {found.scale:.2g}."
+    if not found.frames:
+        return f"{scaled} The smallest defect that is found could not be measured on these examples."
+    drawn = f"drawn on {counted(found.frames, 'held-out good frame')}, {found.contrast} levels lighter or darker"
+    cure = " For smaller ones, raise --scale." if found.scale < 1 else ""
+    if found.length is None or found.width is None:
+        return f"{scaled} Even scratches {found.longest:.0f} pixels long were often missed ({drawn}).{cure}"
+    size = f"{ceil(found.length)} pixels long and {ceil(found.width)} wide"
+    return f"{scaled} It finds defects from about {size} nine times in ten (scratches {drawn}).{cure}"
+
+
+def evaluation_summary(evaluation: InspectionEvaluation) -> list[str]:
     """Escapes and false rejects first."""
+    outcome = evaluation.inspection
     wording = [
         ("Escapes: {} of {:,} defective images passed: {}.", outcome.escapes),
         ("False rejects: {} of {:,} good images failed: {}.", outcome.false_rejects),
@@ -64,15 +70,15 @@ def outcome_summary(outcome: Outcome) -> list[str]:
     lines = [text.format(f"{share.count:,}", share.total, share_text(share)) for text, share in wording if share.total]
     if outcome.auroc is not None:
         lines.append(f"A defective image scores above a good one {outcome.auroc:.1%} of the time (AUROC).")
+    if (named := evaluation.kind_right).total:
+        lines.append(
+            f"The kind is right for {share_text(named)} of the {named.total:,} known defects that were stopped."
+        )
+    if (located := evaluation.located).total:
+        lines.append(
+            f"The worst spot lies at the mask for {share_text(located)} of {counted(located.total, 'defect')}."
+        )
     return lines
-
-
-def kinds_named(run: TestRun) -> list[str]:
-    stopped = defective_in(run) & run.known & (decisions_in(run) != Decision.PASS)
-    named = Share.of(run.right[stopped], run.groups[stopped])
-    return [
-        f"The kind is right for {share_text(named)} of the {named.total:,} known defects that were stopped."
-    ] * bool(named.total)
 
 
 def _percent(share: float) -> str:
@@ -80,9 +86,9 @@ def _percent(share: float) -> str:
     return f"{float(f'{100 * share:.2g}'):g}%"
 
 
-def _rate(rate: Rate, sort: str) -> str:
-    interval = f"95% interval {_percent(rate.low)} to {_percent(rate.high)}"
-    return f"{_percent(rate.value)} ({interval}, from {_parts(rate.parts, sort)})"
+def _expected(rate: Rate, what: str) -> str:
+    """The second figure is the upper end of the 95% interval."""
+    return f"About {rate.value:.{int(rate.value < 0.01)}%} of {what}; it could be {_percent(rate.high)}."
 
 
 def _parts(count: int, sort: str) -> str:

@@ -1,4 +1,4 @@
-"""Heat maps, and the parts of the reports that show where a part looks wrong and what the limits cost."""
+"""The parts of the reports that show where a part looks wrong and what the limits cost."""
 
 import io
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image
 
 from handful.errors import UnreadableImageError
 from handful.images import decode
@@ -14,39 +14,14 @@ from handful.images.thumbnails import data_address
 from handful.model.model import Model
 from handful.report.page import Case, Gallery, Picture, Section
 from handful.report.words import share_text
+from handful.tasks.inspection.drawing import heatmap, with_spot
 from handful.tasks.inspection.metrics import InspectionEvaluation, Outcome, decisions_in, defective_in
-from handful.tasks.inspection.rule import Decision, InspectedPart, InspectionRule, rule_of
+from handful.tasks.inspection.rule import REASON_WORDS, Decision, InspectedPart, rule_of
 
-STOPS = (0.75, 1.0, 1.3, 2.0)  # scores, as multiples of the fail limit
-COLOURS = ((255, 220, 0, 0), (255, 190, 0, 110), (255, 60, 0, 160), (200, 0, 40, 190))  # RGBA at each stop
-RING_RADIUS = 0.08  # of the picture's longer side
 PLOT_SIDE, MARGIN = 280, 48  # pixels
 TICKS = (0, 0.25, 0.5, 0.75, 1)
 SIDE = 360  # pixels; a small defect is lost in an ordinary thumbnail
 MOST_SHOWN = 40  # in each section
-
-
-def heatmap(picture: Image.Image, defect_map: np.ndarray, rule: InspectionRule) -> Image.Image:
-    """The upright picture, at any size, under its (rows, columns) map.
-
-    The colours depend on the model's limit and not on the picture, so a good part stays clear.
-    """
-    steps = np.linspace(0, STOPS[-1], 256)
-    palette = np.column_stack([np.interp(steps, STOPS, channel) for channel in np.transpose(COLOURS)])
-    levels = (defect_map / rule.fail_above / steps[1]).astype(np.float32)
-    overlay = Image.fromarray(levels).resize(picture.size, Image.Resampling.BICUBIC).convert("L")
-    overlay.putpalette(palette.round().astype(np.uint8).tobytes(), "RGBA")
-    return Image.alpha_composite(picture.convert("RGBA"), overlay.convert("RGBA")).convert("RGB")
-
-
-def with_spot(picture: Image.Image, x: float, y: float) -> Image.Image:
-    """A copy with a ring around the spot, whose place is given as shares of the width and the height."""
-    marked = picture.convert("RGB")
-    centre, radius = (x * marked.width, y * marked.height), RING_RADIUS * max(marked.size)
-    pen, line = ImageDraw.Draw(marked), max(round(radius / 8), 1)
-    pen.circle(centre, radius + line, outline="white", width=3 * line)  # so that it shows on any colour
-    pen.circle(centre, radius, outline="red", width=line)
-    return marked
 
 
 def _address(model: Model, path: Path | None, draw: Callable[[Image.Image], Image.Image] = Image.Image.copy) -> str:
@@ -72,16 +47,18 @@ def spot_of_example(model: Model, row: int) -> list[Gallery]:
 
 
 def outcome_sections(evaluation: InspectionEvaluation) -> list[Section]:
-    """The trade-off, the escapes by kind, and then the parts that escaped, were scrapped and were caught."""
+    """The trade-off, the escapes by kind, and then the parts that went each way."""
     run, outcome = evaluation.run, evaluation.inspection
     defective, decisions = defective_in(run), decisions_in(run)
+    good = run.images.readable & ~defective
     by_class = [(label, share.total, share_text(share)) for label, share in evaluation.escapes_by_class().items()]
     passed, failed = decisions == Decision.PASS, decisions == Decision.FAIL
     return [
         Section("Escapes against good parts stopped", drawing=trade_off_svg(outcome)),
         Section("Escapes by kind", table=[("Label", "Images", "Passed"), *by_class]),
         _parts("Defective parts that escaped", evaluation, defective & passed),
-        _parts("Good parts that failed", evaluation, run.images.readable & ~defective & failed),
+        _parts("Good parts that failed", evaluation, good & failed),
+        _parts("Good parts that went to review", evaluation, good & ~passed & ~failed),
         _parts("Defective parts that were stopped", evaluation, defective & ~passed),
     ]
 
@@ -91,11 +68,12 @@ def _parts(heading: str, evaluation: InspectionEvaluation, among: np.ndarray) ->
     for row in np.flatnonzero(among)[:MOST_SHOWN]:
         answer, path, name = run.answers[row], run.images.paths[row], run.images.names[row]
         assert isinstance(answer, InspectedPart)
-        assert answer.defect_map is not None
         plain = Picture(_address(run.model, path), name, run.labels[row], large=True)
-        heat = _address(run.model, path, partial(heatmap, defect_map=answer.defect_map, rule=rule_of(run.model)))
-        why = f"defect score {answer.defect_score:.2f}, worst at x {answer.x:.2f}, y {answer.y:.2f}"
-        why += "" if answer.decision is Decision.PASS else f"; the kind is {answer.label or 'unknown'}"
+        heat = _address(run.model, path, partial(heatmap, outputs=answer.outputs, rule=rule_of(run.model)))
+        why = f"defect score {answer.defect_score:.2f}"
+        why += f": {REASON_WORDS[answer.reason]}" if answer.reason else ""
+        why += "" if answer.x is None else f", worst at x {answer.x:.2f}, y {answer.y:.2f}"
+        why += f"; the kind is {answer.label}" if answer.label and answer.decision is not Decision.PASS else ""
         cases.append(
             Case(plain, answer.decision, why, [("Heat map", [Picture(heat, name, answer.decision, large=True)])])
         )

@@ -1,0 +1,215 @@
+"""Learns from some examples, and judges every example by what was learned without any shot of its part.
+
+A memory can leave a part out without being built again, so each part is held out on its own. Only the kinds of defect
+are learned in folds.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from handful.heads.base import NO_CLASS
+from handful.heads.examples import Examples, held_out_folds, sort_key
+from handful.heads.inspection.kinds import Defect, learn_kinds
+from handful.heads.inspection.memory import (
+    CHUNK,
+    FAR,
+    Layout,
+    Remembered,
+    compare_layout,
+    mean_of_worst,
+    patch_distances,
+)
+from handful.heads.inspection.scoring import Kinds, Scale, evidence, judge, layout_map, odd_content
+from handful.heads.inspection.views import CELL_CENTRES, MARK_LENGTHS, SIDE, View, views_of
+from handful.heads.patches import is_blank
+from handful.heads.spaces import unit
+
+FOLDS = 5
+BANK, TURNED_BANK, ALL_BANKS = 6144, 12288, 18432  # patches of a product, of one with turned copies, and of all
+REFERENCES, FEWEST_REFERENCES, ALL_REFERENCES = 24, 4, 72  # for a product's layout, and for all products'
+DEFAULT_DISTANCE = 0.25  # of a good part's worst patches, where none can be held out; rough surfaces give about this
+LEAST_SPREAD = 0.1  # of a log distance. A few examples understate how much good parts and their lighting vary.
+FEWEST_FOR_LAYOUT = 3  # good parts
+ALIKE, UNALIKE = 0.2, 0.55  # the variety up to which the layout is trusted fully, and from which it is trusted least
+MOST_HANDICAP = 3.0  # deviations; so even parts that vary are stopped by a layout that is far off
+LEAST_RADIUS = 0.15  # of cosine distance: less is what a change of light does to a whole frame
+RADIUS_MARGIN = 1.3  # times the farthest good example's distance
+
+
+@dataclass(frozen=True)
+class Parts:
+    """Examples with their views.
+
+    Attributes:
+        good: (classes,) True for a class of good parts.
+    """
+
+    examples: Examples
+    good: np.ndarray
+
+    @cached_property
+    def views(self) -> list[View]:
+        return views_of(self.examples)
+
+    @property
+    def is_good(self) -> np.ndarray:
+        """(examples,)."""
+        return np.asarray(self.good[self.examples.labels])
+
+    def by_class(self, chosen: np.ndarray) -> dict[int, list[View]]:
+        """Each class's views of the `chosen` examples, in an order that follows from their vectors alone."""
+        views = [view for view in self.views if chosen[view.row]]
+        classes: dict[int, list[View]] = {}
+        for place in np.argsort(sort_key(np.array([view.vector for view in views])), kind="stable") if views else ():
+            classes.setdefault(int(self.examples.labels[views[place].row]), []).append(views[place])
+        return dict(sorted(classes.items()))
+
+
+class Compared(NamedTuple):
+    """A view beside the memory of its nearest product.
+
+    Attributes:
+        cosines: (classes,) with each product's mean frame; NaN for any other class.
+        distances: (patches,) before the kinds of defect weigh them.
+        marks: The same for the patches around each of its marks.
+    """
+
+    product: int
+    cosines: np.ndarray
+    distances: np.ndarray
+    layout: Layout
+    marks: dict[int, np.ndarray]
+
+
+class Trials:
+    """What the `used` examples teach, of which at least one is good, and how each view fares when it is held out.
+
+    The arrays have a row for each view, so their first rows are those of the examples.
+
+    Attributes:
+        tested: False where no other part could stand in. The other arrays mean nothing there.
+        product: The good class that the view was compared with.
+        scores: Its defect score.
+        spot: (views, 2) x and y of its worst spot, or NaN.
+        cosines: (views, classes) with each good class and each kind; NaN where the class was absent.
+        mark_scores: (views, MARK_LENGTHS) the defect score with each mark drawn on it. It is 0 if the worst spot would
+            lie elsewhere, and NaN if there is no such mark.
+    """
+
+    def __init__(self, parts: Parts, used: np.ndarray) -> None:
+        self._parts, self._used = parts, used
+        self._good = parts.by_class(used & parts.is_good)
+        self._memories = _remember(self._good)
+        compared = {view: found for view in parts.views if (found := self._compare(view))}
+        self._defects = {
+            view: Defect.of(view.part, found.distances, view.patches().content)
+            for view, found in compared.items()
+            if used[view.row] and not parts.is_good[view.row]
+        }
+        size = len(parts.views)
+        self.tested = np.array([view in compared for view in parts.views])
+        self.product, self.scores = np.full(size, NO_CLASS), np.ones(size)
+        self.spot, self.cosines = np.full((size, 2), np.nan), np.full((size, len(parts.good)), np.nan)
+        self.mark_scores = np.full((size, len(MARK_LENGTHS)), np.nan)
+
+        kinds = self._kinds_by_row()
+        weighed = {view: self._weigh(view, found.distances, kinds[view.row]) for view, found in compared.items()}
+        self._scales = {product: self._scale(product, compared, weighed) for product in self._good}
+        for number, view in enumerate(parts.views):
+            if view in compared:
+                self._record(number, view, compared[view]._replace(distances=weighed[view]), kinds[view.row])
+
+    def state(self) -> dict[str, np.ndarray]:
+        """What `scoring.score` needs, but for `kind_sharpness` and the limits."""
+        learned = [
+            vars(self._memories[product].memory) | self._scales[product]._asdict() | {"looks": _mean_frame(views)}
+            for product, views in self._good.items()
+        ]
+        stacked = {name: np.array([one[name] for one in learned], np.float32) for name in learned[0]}
+        return stacked | self._learn_kinds(self._used)._asdict() | {"products": np.array(list(self._good))}
+
+    def _compare(self, view: View) -> Compared | None:
+        label, cosines = self._parts.examples.labels[view.row], np.full(len(self._parts.good), np.nan)
+        for product, views in self._good.items():
+            if others := [other for other in views if other.part != view.part]:
+                cosines[product] = _mean_frame(others) @ unit(view.vector)
+        if is_blank(view.vector) or np.isnan(cosines[label] if self._parts.good[label] else cosines).all():
+            return None
+        product = int(np.nanargmax(cosines))
+        if (memory := self._memories[product].without(view.part)) is None:
+            return None
+        chunks = len(memory.bank)
+        marks = {size: patch_distances(memory, near.texture, chunks) for size, near in view.marked_patches().items()}
+        distances = patch_distances(memory, view.patches().texture, chunks)
+        return Compared(product, cosines, distances, compare_layout(memory, view.vector, view.cells()), marks)
+
+    def _learn_kinds(self, chosen: np.ndarray) -> Kinds:
+        defective = self._parts.by_class(chosen & ~self._parts.is_good)
+        defects = {kind: [self._defects[v] for v in views if v in self._defects] for kind, views in defective.items()}
+        good = [view for views in self._good.values() for view in views]
+        taught = {kind: own for kind, own in defects.items() if own}
+        return learn_kinds([view for view in good if chosen[view.row]] or good, taught)
+
+    def _kinds_by_row(self) -> dict[int, Kinds]:
+        """For each example, the kinds that the other folds teach."""
+        kinds: dict[int, Kinds] = {}
+        for rest, asked in held_out_folds(self._parts.examples, FOLDS, np.ones_like(self._used), True, True):
+            kinds |= dict.fromkeys(np.flatnonzero(asked).tolist(), self._learn_kinds(self._used & rest))
+        return kinds
+
+    @staticmethod
+    def _weigh(view: View, distances: np.ndarray, kinds: Kinds) -> np.ndarray:
+        return kinds.weigh(distances, view.patches().content) if len(kinds.labels) else distances
+
+    def _scale(self, product: int, compared: dict[View, Compared], weighed: dict[View, np.ndarray]) -> Scale:
+        """A product none of whose parts could be held out borrows the others' distances, and has no layout."""
+        views = self._good[product]
+        farthest = 1 - (unit(np.array([view.vector for view in views])) @ _mean_frame(views)).min()
+        radius = max(RADIUS_MARGIN * farthest, LEAST_RADIUS)
+        held_out = [view for others in self._good.values() for view in others if view in compared]
+        own = [view for view in held_out if compared[view].product == product]
+        distances = [[mean_of_worst(weighed[view]), *compared[view].layout.distances] for view in own or held_out]
+        measured = np.array(distances or [[DEFAULT_DISTANCE] * 4], np.float32)
+        distrust = np.clip((self._memories[product].memory.variety - ALIKE) / (UNALIKE - ALIKE), 0, 1)
+        has_layout = len({view.part for view in own}) >= FEWEST_FOR_LAYOUT
+        has_layout &= all(view.layout is not None for view in self._parts.views)
+        centre, spread = np.median(np.log(measured), axis=0), np.hypot(np.log(measured).std(0), LEAST_SPREAD)
+        scale = Scale(centre, spread, MOST_HANDICAP * distrust if has_layout else 100 * FAR, 0.0, radius)
+        return scale._replace(typical=np.median([evidence(scale, row[0], row[1:])[2] for row in measured]))
+
+    def _record(self, number: int, view: View, found: Compared, kinds: Kinds) -> None:
+        scale, cosine = self._scales[found.product], found.cosines[found.product]
+        judged = judge(scale, mean_of_worst(found.distances), found.layout, cosine)
+        self.product[number], self.scores[number], self.cosines[number] = found.product, judged.score, found.cosines
+        if len(kinds.labels):
+            self.cosines[number, kinds.labels] = kinds.prototypes @ odd_content(found.distances, view.patches().content)
+        self.spot[number] = view.places()[found.distances.argmax()]
+        if judged.layout_score > found.distances.max() / np.exp(scale.centre[0]):
+            row, column = divmod(int(layout_map(found.layout).argmax()), SIDE)
+            self.spot[number] = CELL_CENTRES[column], CELL_CENTRES[row]
+        for size, near in view.marked_patches().items():
+            # The layout is taken to stay as it was, which can only understate the score.
+            distances = kinds.weigh(found.marks[size], near.content)
+            marked = judge(scale, mean_of_worst(np.concatenate([distances, found.distances])), found.layout, cosine)
+            elsewhere = max(found.distances.max(), marked.layout_score * np.exp(scale.centre[0]))
+            self.mark_scores[number, size] = marked.score * (distances.max() > elsewhere)
+
+
+def _mean_frame(views: list[View]) -> np.ndarray:
+    return np.asarray(unit(unit(np.array([view.vector for view in views])).mean(0)))
+
+
+def _remember(products: dict[int, list[View]]) -> dict[int, Remembered]:
+    """All memories have one size, so that the graph can pick a product's from a stack. Many products share the room."""
+    is_turned = any(len(views) > len({view.row for view in views}) for views in products.values())
+    available = max(sum(view.size for view in views) for views in products.values())
+    patches = min(TURNED_BANK if is_turned else BANK, ALL_BANKS // len(products), available)
+    references = min(
+        REFERENCES, max(ALL_REFERENCES // len(products), FEWEST_REFERENCES), max(map(len, products.values()))
+    )
+    return {label: Remembered(views, -(-patches // CHUNK) * CHUNK, references) for label, views in products.items()}
