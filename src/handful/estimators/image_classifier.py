@@ -115,7 +115,7 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
         first = next(images, None)
         if not in_scale:
             raise InputError(NO_IMAGES)
-        found = model.scores(chain([first], images))[1] if first else []
+        found = model.scores(chain([first], images))[1] if first else np.empty(0)
         scores = np.full(len(in_scale), np.inf)
         scores[in_scale] = found
         return scores
