@@ -59,13 +59,11 @@ def inspector(small_parts, small_inspector, tmp_path_factory):
 def test_a_drop_of_several_parts_shows_the_worst_and_never_a_pass_before_all_are_answered(inspector, client_of, page):
     model, new = inspector
     client = client_of(create_api(model, Access()))
-    parts = {file: client.post("/predict", content=file.read_bytes()).json()[0]["decision"] for file in new.iterdir()}
-    good, bad = (next(file for file in sorted(parts) if parts[file] == decision) for decision in ("pass", "fail"))
-    broken = write_files(new.with_name("more"), {"broken.png": b"no image", ".DS_Store": b"0"})
+    more = write_files(new.with_name("more"), {".DS_Store": b"0", "broken.png": b"no image", "no plate.png": png(0, 0)})
     page.goto(str(client.base_url))
     held = []
     page.route("**/predict*", lambda route: held.append(route))
-    page.set_input_files("#files", [good, broken / ".DS_Store", broken / "broken.png", bad])
+    page.set_input_files("#files", [new / "good-1.png", *sorted(more.iterdir())])
     steps = [("Looking…", "2 waiting, 1 pass"), ("Needs a look", "1 unreadable, 1 waiting, 1 pass")]
     for headline, tally in [*steps, ("Fail", "1 fail, 1 unreadable, 1 pass")]:
         eventually(lambda: page.wait_for_timeout(10) or held).pop().continue_()
