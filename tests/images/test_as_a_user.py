@@ -32,6 +32,7 @@ def test_too_hot_is_unknown_and_other_channels_are_an_error(run, tiny_encoder, t
     model, (alike, hot, stack) = load(tmp_path / "m"), sorted((tmp_path / "new").iterdir())
     assert model.unknown_score(iter([hot, alike, hot])).tolist() == [np.inf, model.unknown_score([alike])[0], np.inf]
     assert model.is_unknown([hot]).tolist() == [True]
+    assert [row["counted"] for row in model.count([alike, hot, hot])][::2] == [0, 2]
     for method, image in ((model.predict, hot), (model.is_unknown, stack)):
         with pytest.raises(UnreadableImageError, match="the examples"):
             method([image])

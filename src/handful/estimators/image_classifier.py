@@ -26,7 +26,7 @@ from handful.model.editing import Changes, add_source
 from handful.model.fitting import fit
 from handful.model.options import AUTO_GROUPS, DefaultRate, FitOptions, Location
 from handful.model.pipeline import Pipeline
-from handful.model.rule import Prediction
+from handful.model.rule import Prediction, Status
 from handful.model.scorer import Scores
 
 NO_IMAGES = "There are no images: give at least one."
@@ -93,7 +93,7 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
         """How many of the images are of each class, corrected for the model's errors. Unreadable ones are left out."""
         model = self._fitted
         rows = [model.row(model.predict(one), detailed=True) for one in model.featurizer.features_of_all(images_of(X))]
-        if unreadable := sum(bool(row["error"]) for row in rows):
+        if unreadable := sum(row["status"] == Status.ERROR for row in rows):
             warn([f"{unreadable:,} of the images cannot be read, and are not counted."])
         return count_rows(model, rows)
 

@@ -34,8 +34,9 @@ def count_rows(model: Model, rows: Iterable[Mapping[str, Any]], progress: Progre
     """The task's counts for rows of `handful predict` that have their probabilities."""
     columns, probabilities, unknown = model.probability_columns, [], []
     for row in rows:
-        if not row["error"]:
-            probabilities.append(np.array([row[column] for column in columns], np.float32))
+        if row["status"] != Status.ERROR:  # An image far outside an instrument's scale is unknown, and like no class.
+            chances = [1 / len(columns) if row["error"] else row[column] for column in columns]
+            probabilities.append(np.array(chances, np.float32))
             unknown.append(row["status"] == Status.UNKNOWN)
     if not unknown:
         raise InputError("There is no readable image to count: check the paths.")
