@@ -132,3 +132,5 @@ def test_a_model_is_not_written_over_a_photo_or_a_table(run, model, patterns, tm
         assert "is not a model" in run("fit", patterns, "-o", target, status=1).err
         assert "is not a model" in run("remove", model, "--class", "cat", "-o", target, status=1).err
         assert target.read_bytes() == before
+    for _ in range(2):
+        run("remove", model, "--class", "cat", "-o", tmp_path / "a-model-by-another-name.pkl")

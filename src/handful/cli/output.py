@@ -54,7 +54,12 @@ def check_targets(targets: Iterable[Path | None], inputs: Iterable[Path | None] 
 def check_kind(target: Path | None, kind: str, ending: str = ".handful") -> None:
     """Refuse to write a model over what is plainly something else, such as a photo or a table of labels."""
     others = {*FOREIGN_ENDINGS, *FORMAT_ENDINGS} - {ending}
-    if target and target.suffix.lower() in others and target.is_file() and target.stat().st_size:
+    if not (target and target.suffix.lower() in others and target.is_file()):
+        return
+    with target.open("rb") as file:
+        start = file.read(9)
+    is_model = ending == ".handful" and start[4:] == b"\0\0\0\0{"  # safetensors: the header's length, then its JSON
+    if start and not is_model:
         raise InputError(f"{target} exists, and is not {kind}: give another file, such as one that ends in {ending}.")
 
 

@@ -22,8 +22,8 @@ OPSET, IR_VERSION = 17, 8
 LARGEST = float(np.finfo(np.float32).max)
 BYTE = 255
 RESHAPING = ("Reshape", "Flatten", "Squeeze", "Unsqueeze")
-ONE_BY_ONE = ("Abs", "Ceil", "Cos", "Elu", "Erf", "Exp", "Floor", "HardSigmoid", "HardSwish", "LeakyRelu", "Log")
-ONE_BY_ONE += ("Neg", "Reciprocal", "Relu", "Round", "Sigmoid", "Sign", "Sin", "Softplus", "Sqrt", "Tanh")
+ONE_BY_ONE = {"Abs", "Ceil", "Cos", "Elu", "Erf", "Exp", "Floor", "HardSigmoid", "HardSwish", "LeakyRelu", "Log"}
+ONE_BY_ONE |= {"Neg", "Reciprocal", "Relu", "Round", "Sigmoid", "Sign", "Sin", "Softplus", "Sqrt", "Tanh"}
 ARITHMETIC = {name: name for name in ("Add", "Sub", "Mul", "Div", "Pow", "Max", "Min")}
 ARITHMETIC |= {"Sum": "Add", "And": "Mul", "Or": "Max"}
 COMPARISONS = ("Less", "LessOrEqual", "Greater", "GreaterOrEqual", "Equal")
@@ -127,10 +127,10 @@ class _Writer:
 
     def reduce(self, operator: str, value: Variable, axis: int) -> Variable:
         """The axis is kept, with the length 1."""
-        before, length, after = shape = _around(value.shape, axis)
+        before, length, after = _around(value.shape, axis)
         if length == 1:
             return value
-        shape = shape if after > 1 else shape[:2]
+        shape = (before, length, after) if after > 1 else (before, length)
         inputs, attributes = ([[1]], {}) if operator == "ReduceSum" else ([], {"axes": [1]})
         result = self.node(operator, (before, 1, *shape[2:]), self.name(value, shape), *inputs, **attributes)
         return self.view(result, _with_length(value.shape, axis, 1))
