@@ -19,10 +19,13 @@ import traceback
 import zipfile
 from pathlib import Path
 
-from handful.errors import InputError
+from handful.errors import InputError, ModelFileError
 from handful.images import decode, find_reading
 from handful.images.capture import read_capture
-from handful.sources import SourceOptions, find_examples
+from handful.model.listing import StoredExamples, find_source
+from handful.model.options import FitOptions
+from handful.sources import SourceOptions
+from handful.sources.inventory import input_rows, source_rows
 from tests.images import test_colour_codes as codes
 from tests.images import test_decoding as decoding
 from tests.images import test_instruments as images
@@ -30,6 +33,8 @@ from tests.images import test_like_the_examples as like
 from tests.images.test_capture import BEYOND_PILLOW
 from tests.sources import packing
 from tests.sources import test_archives as archives
+from tests.sources import test_exports as known
+from tests.sources import test_nesting as nesting
 from tests.sources import test_other_tools as tables
 
 HANG_SECONDS = 10  # of processor time
@@ -70,6 +75,10 @@ def seeds(reader):
         "parquet": ("parquet", [packing.parquet({"image": pictures, "label": [0, 1]}, ["a", "b"])]),
         "zip": ("zip", [listed, *(data for name, data in archives.ARCHIVES.items() if "zip" in name.lower())]),
         "tar": ("tar", [data for name, data in archives.ARCHIVES.items() if "zip" not in name.lower()]),
+        "export": ("csv", [text.encode() for text in known_exports()]),
+        "folder": ("folder.zip", list(map(packing.zipped, folders()))),
+        "shards": ("folder.zip", [packing.zipped(shards())]),
+        "decisions": ("folder.zip", list(map(packing.zipped, reviewed_folders()))),
         "stack": ("image", [*(write(planes) for write in images.STACKS.values()), images.tiff(planes[0] / 7)]),
         "raw": ("image", [*images.RAW_FILES.values(), *BEYOND_PILLOW.values()]),
         "measured": ("image", measured_files()),
@@ -77,9 +86,44 @@ def seeds(reader):
     }[reader]
 
 
-def damaged(content, generator):
-    """A few small changes. Half of the time a container is changed inside, so that its checksums still hold."""
-    if content.startswith(b"PK") and generator.random() < 0.5:
+def known_exports():
+    one_hot, timelapse = known.one_hot(["cap", "label", "date"]), known.TIMELAPSE.replace("south", "images")
+    return [*known.CORRECTED.values(), *map(known.with_splits, known.SPLITS), one_hot, timelapse]
+
+
+def folders():
+    """Nested classes, splits, masks, other files and boxes."""
+    photo = decoding.saved(nesting.photo(8), "JPEG")
+    masks = {f"a/1_mask.{kind.lower()}": decoding.saved(nesting.mask(), kind) for kind in ("PNG", "BMP", "TIFF", "GIF")}
+    layouts = [
+        nesting.HEADINGS,
+        "cat/train cat/test dog/train",
+        "site1/cat site1/dog site2/cat",
+        "train/a test/a gt/a",
+    ]
+    nested = [{f"{folder}/{n}.png": packing.PNG for folder in layout.split() for n in (1, 2)} for layout in layouts]
+    others = {"a/1.jpg": photo, "b/2.jpg": photo, "b/.3.jpg.icloud": "x", "b/4.avi": "x"}
+    return [*(others | {name: mask} for name, mask in masks.items()), *nested, *known.BOXES.values()]
+
+
+def shards():
+    return {f"data/train-0000{n}-of-00002.parquet": known.shard(n) for n in (0, 1)}
+
+
+def reviewed_folders():
+    """One image, so that most changes fall in the decisions file of each version."""
+    tests = Path(__file__).parents[1]
+    files = [*tests.glob("release/stored*/reviewed/handful-decisions.json"), tests / "fixtures" / "decisions-v3.json"]
+    image = (tests / "release/stored/reviewed/ant/wrong.png").read_bytes()
+    return [{"emmet/1.png": image, "handful-decisions.json": file.read_bytes()} for file in files]
+
+
+def damaged(content, generator, is_folder=False):
+    """A few small changes. Half of the time a container is changed inside, so that its checksums still hold.
+
+    A ZIP that only stands for a folder is always changed inside.
+    """
+    if content.startswith(b"PK") and (is_folder or generator.random() < 0.5):
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
             parts = {entry.filename: archive.read(entry) for entry in archive.infolist()}
         name = generator.choice(list(parts))
@@ -147,8 +191,12 @@ def attempt(file, generator):
         read_capture(file.read_bytes())
         decode(file, reading=find_reading([file]))
     else:
-        options = SourceOptions(unclear_rows=generator.choice([None, None, "skip", "join"]))
-        find_examples(file, options=options, split="train")
+        choices = {"unclear_rows": ["skip", "join"], "class_level": ["2", "last", "all"], "split": ["val", "all"]}
+        options = SourceOptions(**{name: generator.choice([None] * 6 + values) for name, values in choices.items()})
+        if generator.random() < 0.2:
+            list(input_rows(file, options))
+        else:
+            list(source_rows(find_source(StoredExamples(file, options=options), FitOptions())[0], file))
 
 
 def main(reader, seconds="600", seed="0"):
@@ -163,14 +211,14 @@ def main(reader, seconds="600", seed="0"):
     while time.process_time() < end:
         shutil.rmtree(work / "unpacked", ignore_errors=True)
         (work / "unpacked").mkdir()
-        file.write_bytes(damaged(generator.choice(sound), generator))
+        file.write_bytes(damaged(generator.choice(sound), generator, ending == "folder.zip"))
         runs += 1
         os.utime(file, (runs, runs))  # so that it is unpacked anew
         signal.setitimer(signal.ITIMER_PROF, HANG_SECONDS)
         try:
             attempt(file, generator)
             accepted += 1
-        except InputError:
+        except (InputError, ModelFileError):
             pass
         except BaseException as error:
             place = re.sub(r"\s+", " ", traceback.format_tb(error.__traceback__)[-1])
