@@ -73,6 +73,16 @@ def test_a_few_images_and_unreadable_ones_prove_nothing_but_those_out_of_scale_d
     assert check_drift(classifier._fitted, [scoreless | {"status": "unknown"}] * 20).drifted
 
 
+@pytest.mark.parametrize("kind", [DriftCheck, RecentDrift])
+def test_one_image_sent_again_and_again_is_drift_only_if_it_is_rejected(classifier, kind):
+    answers = sorted(rows(classifier, clusters([50] * 4, seed=1)[0]), key=lambda row: row["unknown_score"])
+    accepted = [row for row in answers if row["status"] == "known"]
+    for row, drifted in [(accepted[-1], False), (answers[-1], True)]:
+        check = kind(classifier._fitted)
+        list(check.watching([row] * 300))
+        assert check.result().drifted == drifted
+
+
 def test_a_model_of_one_example_a_class_notices_a_gross_change():
     model = EmbeddingClassifier(head="prototype").fit(*clusters([1] * 4, noise=0.2))
     assert not model.check(clusters([12] * 4, noise=0.2, seed=1)[0]).drifted
@@ -96,8 +106,8 @@ def test_a_stream_raises_the_alarm_once_and_lowers_it_when_the_images_are_ordina
 def test_memory_does_not_grow_with_the_images(classifier, kind):
     check, some = kind(classifier._fitted), rows(classifier, clusters([25] * 4, seed=1)[0])
     tracemalloc.start()
-    for row in some * 100:
-        check.add(row)
+    for number, row in enumerate(some * 100):
+        check.add(row | {"unknown_score": row["unknown_score"] + number * 1e-9})
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert held < 30_000

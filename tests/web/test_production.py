@@ -1,5 +1,6 @@
 """A server that is logged, scraped, given new models, and learned from."""
 
+import gc
 import hashlib
 import json
 import logging
@@ -8,6 +9,7 @@ import re
 import shutil
 import subprocess
 import sys
+import weakref
 from datetime import UTC, datetime
 from pathlib import Path
 from unittest.mock import Mock
@@ -156,6 +158,15 @@ def test_a_bad_model_file_leaves_the_old_model_serving_and_says_so(followed, mod
     assert client.get("/model").json()["false_reject_rate"] == 0.5
     send(client, png(1, 60))
     assert lines(file.with_name("log"))[-1]["model_sha256"] == hashlib.sha256(file.read_bytes()).hexdigest()
+
+
+def test_a_replaced_model_leaves_memory(model, client_of):
+    service = Service(ReadyModel(model))
+    client, first = client_of(create_api(service, Access())), weakref.ref(service.current)
+    send(client, png(0, 60))
+    client.get("/openapi.json")
+    service.switch_to(ReadyModel(model))
+    eventually(lambda: gc.collect() >= 0 and first() is None)
 
 
 def test_a_model_that_loads_but_cannot_answer_images_is_refused(followed):

@@ -69,6 +69,7 @@ class Drift:
 
 class _Seen(NamedTuple):
     closest: Any
+    score: float | None
     rank: float
     rejected: bool
     unknown: bool
@@ -86,6 +87,7 @@ class DriftCheck:
             self._weight = float(held_out.weights.mean()) * len(self._scores)  # Shots of one object count once.
         self._class_count = len(model.classes)
         self._closest: Counter[Any] = Counter()
+        self._copies: Counter[float | None] = Counter()  # by score, for a bounded number of different scores
         self._images = self._rejected = self._unknown = 0
         self._ranks = self._accepted_ranks = 0.0
 
@@ -105,13 +107,18 @@ class DriftCheck:
     def _see(self, row: Mapping[str, Any]) -> _Seen | None:
         score, unknown = row[self._column], row["status"] == Status.UNKNOWN
         if score is None:  # It is unreadable, or far outside an instrument's scale.
-            return _Seen(None, 1.0, True, True) if unknown else None
+            return _Seen(None, None, 1.0, True, True) if unknown else None
         place = (bisect_left(self._scores, score) + bisect_right(self._scores, score)) / 2
-        return _Seen(row["closest"], place / len(self._scores) if self._scores else 0.5, score > self._limit, unknown)
+        rank = place / len(self._scores) if self._scores else 0.5
+        return _Seen(row["closest"], score, rank, score > self._limit, unknown)
 
     def _count(self, seen: _Seen, step: int) -> None:
         self._images += step
         self._closest[seen.closest] += step
+        if seen.score in self._copies or len(self._copies) <= WINDOW:
+            self._copies[seen.score] += step
+            if not self._copies[seen.score]:
+                del self._copies[seen.score]
         self._rejected += step * seen.rejected
         self._unknown += step * seen.unknown
         self._ranks += step * seen.rank
@@ -126,7 +133,8 @@ class DriftCheck:
         weight = self._effective_weight()
         if many and chance_of_rejecting(self._rejected, self._images, self._rate, weight) < bar.chance:
             return True
-        return rank > bar.rank and chance_of_rank(rank, self._images, weight) < bar.chance
+        # One accepted image that is sent again and again, as by a monitor, is one piece of evidence.
+        return rank > bar.rank and chance_of_rank(rank, len(self._copies), weight) < bar.chance
 
     def _has_many_rejections(self, bar: Bar) -> bool:
         return self._rejected >= min(bar.rejections * self._rate, (1 + self._rate) / 2) * self._images
