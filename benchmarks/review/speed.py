@@ -1,7 +1,7 @@
 """How soon the review page shows what the user does, timed inside Chromium from the key press to the next frame.
 
 python -m benchmarks.review.speed           100 classes of 50 examples
-python -m benchmarks.review.speed --pile    10,000 loose images, labelled from nothing
+python -m benchmarks.review.speed --loose   10,000 loose images, labelled from nothing
 
 The images are patterns, and a tenth of the labels are wrong. The encoder takes no part in a decision, so a trivial one
 stands in, with DINOv2's 384 dimensions. Decisions come about a second apart, while the model is being fitted again.
@@ -81,12 +81,14 @@ def time_examples(page: Page, rounds: int, times: Times) -> None:
         time_key(page, "x", {"next": "decision, to the next suspect", "saved": "decision, to its being saved"}, times)
 
 
-def time_pile(page: Page, rounds: int, times: Times) -> None:
+def time_labelling(page: Page, rounds: int, times: Times) -> None:
     for number in range(rounds):
         page.wait_for_selector("#skip[aria-disabled=false]")
         time.sleep(0.5 + number / rounds)
         page.keyboard.type((page.text_content("#asked") or "").strip().split("-")[0])
-        time_key(page, "Enter", {"saved": "name, to its being saved", "offered": "name, to its look-alikes"}, times)
+        time_key(
+            page, "Shift+Enter", {"saved": "name, to its being saved", "offered": "name, to its look-alikes"}, times
+        )
         page.wait_for_selector("#accept[aria-disabled=false], #class-name")
         if page.locator("#accept").count():
             time.sleep(0.5)
@@ -95,14 +97,14 @@ def time_pile(page: Page, rounds: int, times: Times) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--pile", action="store_true")
+    parser.add_argument("--loose", action="store_true")
     parser.add_argument("--classes", type=int, default=100)
-    parser.add_argument("--examples", type=int, help="in each class; default: 50, or 100 in a pile")
+    parser.add_argument("--examples", type=int, help="in each class; default: 50, or 100 with --loose")
     parser.add_argument("--rounds", type=int, default=7)
     options, for_review = parser.parse_known_args()
-    examples, times = options.examples or (100 if options.pile else 50), Times(list)
+    examples, times = options.examples or (100 if options.loose else 50), Times(list)
     with tempfile.TemporaryDirectory() as scratch, chromium() as browser:
-        folder = write_images(Path(scratch, "examples"), options.classes, examples, options.pile)
+        folder = write_images(Path(scratch, "examples"), options.classes, examples, options.loose)
         encoder, page = write_encoder(Path(scratch, "encoder.onnx")), browser.new_page(viewport=LAPTOP)
         page.set_default_timeout(120_000)
         with running("review", folder, "--encoder", encoder, "-o", Path(scratch, "m.handful"), *for_review) as server:
@@ -110,7 +112,7 @@ def main() -> None:
             page.goto(server.url)
             page.wait_for_function("() => document.querySelector('main img')?.naturalWidth > 0")
             print(f"from the address to the first picture: {time.perf_counter() - start:.2f} s")
-            (time_pile if options.pile else time_examples)(page, options.rounds, times)
+            (time_labelling if options.loose else time_examples)(page, options.rounds, times)
             server.kill()  # or it would finish the model first
     for name, seconds in times.items():
         print(f"{name}: median {statistics.median(seconds):.2f} s, worst {max(seconds):.2f} s")

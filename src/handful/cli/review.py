@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import sys
 from contextlib import closing, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -58,6 +59,7 @@ def review(
     require_web()
     from handful.review.inbox import files_in
     from handful.review.library import with_loose_images
+    from handful.review.output import learned_from_all_of
     from handful.review.session import Session
     from handful.web.listening import run, url_of
     from handful.web.review import About, create_review
@@ -66,6 +68,9 @@ def review(
     new_files = files_in(new) if new else None
     with _listen(port) as listener:
         stored = StoredExamples(source, decisions, source_options, may_be_new=True, allow_unlabelled=True)
+        if output and fit_options.unlabelled is None and learned_from_all_of(source, output):
+            note(f"{output} has learned from the unlabelled images of {source}, and goes on doing so.")
+            fit_options = replace(fit_options, unlabelled=source)
         read = _read(stored, fit_options)
         with progress_bars() as progress:
             read = with_loose_images(read, progress)
@@ -137,6 +142,6 @@ def _export(stored: StoredExamples, target: Path, fit_options: FitOptions) -> No
         raise InputError(f"Cannot export as {target.suffix}: give a name that ends in .csv or .zip, or a new folder.")
     elif target.exists() or target.resolve().is_relative_to(source.resolve()):
         raise InputError(f"{target} exists already or lies among the examples: give a new folder outside them.")
-    snapshot = Ledger(_read(stored, fit_options)).snapshot
-    writers.get(ending, exporting.write_corrected_folder)(snapshot, target)
+    read = _read(stored, fit_options)
+    writers.get(ending, exporting.write_corrected_folder)(Ledger(read).snapshot, read.pipeline, target)
     note(f"Wrote {target}")

@@ -234,7 +234,7 @@ def stored_options(options: FitOptions) -> dict[str, Any]:
 
 
 def task_name(options: FitOptions) -> str:
-    chosen = (declared.metadata["only_for"] for declared in _given(options) if declared.metadata["chooses_task"])
+    chosen = (declared.metadata["only_for"] for declared in given_options(options) if declared.metadata["chooses_task"])
     return options.task or next(chosen, DEFAULT_TASK)
 
 
@@ -244,19 +244,19 @@ def check_options(options: FitOptions) -> None:
         value, check = getattr(options, declared.name), declared.metadata["check"]
         if check and value is not None:
             check(value)
-    task, given = task_name(options), _given(options)
+    task, given = task_name(options), given_options(options)
     choosers = {one.metadata["only_for"]: one for one in fields(options) if one.metadata["chooses_task"]}
     if task in choosers and choosers[task] not in given:
-        raise InputError(f"{task.capitalize()} needs {_flag(choosers[task])}: give that too.")
+        raise InputError(f"{task.capitalize()} needs {flag_of(choosers[task])}: give that too.")
     for declared in given:
         if task in declared.metadata["not_for"]:
-            raise InputError(f"{task.capitalize()} cannot use {_flag(declared)}: leave it out.")
+            raise InputError(f"{task.capitalize()} cannot use {flag_of(declared)}: leave it out.")
         if (owner := declared.metadata["only_for"]) not in (None, task):
-            cure = f"give {_flag(choosers[owner])} too" if owner in choosers and not options.task else "leave it out"
-            raise InputError(f"{_flag(declared)} is for {owner}: {cure}.")
+            cure = f"give {flag_of(choosers[owner])} too" if owner in choosers and not options.task else "leave it out"
+            raise InputError(f"{flag_of(declared)} is for {owner}: {cure}.")
 
 
-def _given(options: FitOptions) -> list[Field[Any]]:
+def given_options(options: FitOptions) -> list[Field[Any]]:
     """The options that are not at their defaults."""
 
     def is_given(value: Any, default: Any) -> bool:
@@ -265,5 +265,5 @@ def _given(options: FitOptions) -> list[Field[Any]]:
     return [declared for declared in fields(options) if is_given(getattr(options, declared.name), declared.default)]
 
 
-def _flag(declared: Field[Any]) -> str:
+def flag_of(declared: Field[Any]) -> str:
     return "--" + declared.name.replace("_", "-")

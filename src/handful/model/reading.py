@@ -15,6 +15,7 @@ from handful.features.samples import Features
 from handful.heads.unlabelled import MOST_IMAGES
 from handful.images import ImageInput, describe_reading
 from handful.model.decisions import NO_LABEL, Decisions
+from handful.model.exported_options import with_exported_options
 from handful.model.groups import group_texts, with_stated_groups
 from handful.model.listing import GivenExamples, ListedExamples, find_source, labelled_in_review
 from handful.model.options import NO_GROUPS
@@ -67,15 +68,16 @@ def read_source(
         listed = ListedExamples(paths, np.array(found.labels + [label for _, _, label in reviewed], str))
         measured = found.paths or found.unlabelled  # what review adds must not change how all images are read
     check_size(listed.labels)
+    pipeline, is_settled = with_exported_options(pipeline, found) if found and not adding else (pipeline, adding)
     were_there = [isinstance(image, str | os.PathLike) and os.path.lexists(image) for image in listed.images]
     if not adding:
         labels = listed.labels[listed.labels != NO_LABEL]
         if len(labels) and not decisions.images:  # A decision may bring a class that the source lacks.
             pipeline.task.check_labels(labels, pipeline.options)
-        featurizer = pipeline.task.fit_featurizer(pipeline, measured)
+        featurizer = pipeline.featurizer if is_settled else pipeline.task.fit_featurizer(pipeline, measured)
         pipeline = replace(pipeline, featurizer=featurizer).with_names(labels.tolist())
     table = embed_examples(listed, pipeline, progress)
-    if not adding and (better := pipeline.task.better_featurizer(pipeline, listed.images, table, progress)):
+    if not is_settled and (better := pipeline.task.better_featurizer(pipeline, listed.images, table, progress)):
         pipeline = replace(pipeline, featurizer=better)
         table = embed_examples(listed, pipeline, progress)
     _check_still_there(listed, were_there, table)

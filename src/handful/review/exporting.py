@@ -1,6 +1,7 @@
 """The reviewed examples as a table, a folder or a ZIP archive, from each of which `fit` builds the reviewed model."""
 
 import io
+import json
 import os
 import tempfile
 import zipfile
@@ -12,44 +13,52 @@ import numpy as np
 
 from handful.errors import InputError
 from handful.files import replacing, write_whole
-from handful.model.groups import grouping_of, lasting_names
+from handful.model.exported_options import OPTIONS_COLUMN, options_record
+from handful.model.groups import lasting_names
 from handful.model.options import DEFAULT_RATE
+from handful.model.pipeline import Pipeline
 from handful.report.copying import folder_names
 from handful.report.listing import write_csv
 from handful.review.library import Snapshot, unchanged_content
 
 COLUMNS = ("path", "label", "group", "confirmed", "labelled_by")
 TABLE_IN_FOLDER = "metadata.csv"
+OPTIONS_FOLDER = ".options"  # for the files that options name; it is hidden, so that it is no class
 KEPT_FOR_TABLES = "exported"  # beside the stored copies, which a later undo may delete
 
 
-def write_corrected_table(snapshot: Snapshot, target: Path, absolute: bool = False) -> None:
+def write_corrected_table(snapshot: Snapshot, pipeline: Pipeline, target: Path, absolute: bool = False) -> None:
     """Its paths start from its own folder, unless they are `absolute` because nobody knows where it will lie."""
+
+    def path_to(file: Path) -> str:
+        full, start = file.absolute().parent.resolve() / file.name, target.parent.resolve()
+        return (full if absolute or full.drive != start.drive else Path(os.path.relpath(full, start))).as_posix()
+
     paths = {}
     for row in _rows(snapshot):
         file, content = snapshot.table.paths[row], _content(snapshot, row)
         if row in snapshot.images.copies:
             file = file.parent / KEPT_FOR_TABLES / file.name
             write_whole(file, content)
-        full, start = file.parent.resolve() / file.name, target.parent.resolve()
-        paths[row] = (full if absolute or full.drive != start.drive else Path(os.path.relpath(full, start))).as_posix()
-    write_whole(target, _table(snapshot, paths))
+        paths[row] = path_to(file)
+    options = options_record(pipeline, lambda option, path: path_to(path))
+    write_whole(target, _table(snapshot, pipeline, paths, options))
 
 
-def write_corrected_folder(snapshot: Snapshot, target: Path) -> None:
+def write_corrected_folder(snapshot: Snapshot, pipeline: Pipeline, target: Path) -> None:
     """`target` must not exist yet. It appears when it is whole."""
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".", dir=target.parent) as scratch:
         partial = Path(scratch, "corrected")
-        for place, content in _files(snapshot):
+        for place, content in _files(snapshot, pipeline):
             (partial / place).parent.mkdir(parents=True, exist_ok=True)
             (partial / place).write_bytes(content)
         partial.rename(target)
 
 
-def write_corrected_archive(snapshot: Snapshot, target: Path) -> None:
+def write_corrected_archive(snapshot: Snapshot, pipeline: Pipeline, target: Path) -> None:
     with replacing(target) as partial, zipfile.ZipFile(partial, "w") as archive:
-        for place, content in _files(snapshot):
+        for place, content in _files(snapshot, pipeline):
             archive.writestr(place, content)
 
 
@@ -63,10 +72,12 @@ def _content(snapshot: Snapshot, row: int) -> bytes:
     return unchanged_content(snapshot.title(row), snapshot.table.paths[row], snapshot.table.hashes[row])
 
 
-def _table(snapshot: Snapshot, paths: Mapping[int, str]) -> bytes:
+def _table(snapshot: Snapshot, pipeline: Pipeline, paths: Mapping[int, str], options: Mapping[str, object]) -> bytes:
     """CSV that starts with the mark that tells Excel it is UTF-8. Found groups are written out, as stated ones."""
     table, rows = snapshot.table, sorted(paths)
-    found = lasting_names(grouping_of(table[rows], snapshot.options.groups).group.tolist(), table.hashes[rows])
+    found = lasting_names(pipeline.task.grouping(table[rows], snapshot.options).group.tolist(), table.hashes[rows])
+    settings = {"false_reject_rate": repr(snapshot.rate)} if snapshot.rate != DEFAULT_RATE else {}
+    settings |= {OPTIONS_COLUMN: json.dumps(options)} if options else {}
     records = (
         {
             "path": paths[row],
@@ -74,21 +85,43 @@ def _table(snapshot: Snapshot, paths: Mapping[int, str]) -> bytes:
             "group": table.groups[row] or name,
             "confirmed": "true" if table.confirmed[row] else "false",
             "labelled_by": str(table.labelled_by[row]),
-            "false_reject_rate": repr(snapshot.rate),
         }
+        | settings
         for row, name in zip(rows, found, strict=True)
     )
     text = io.StringIO()
-    write_csv(text, COLUMNS + ("false_reject_rate",) * (snapshot.rate != DEFAULT_RATE), records)
+    write_csv(text, (*COLUMNS, *settings), records)
     return text.getvalue().encode("utf-8-sig", "surrogateescape")
 
 
-def _files(snapshot: Snapshot) -> Iterator[tuple[str, bytes]]:
+def _files(snapshot: Snapshot, pipeline: Pipeline) -> Iterator[tuple[str, bytes]]:
     """The corrected folder. Its table keeps the names that a folder cannot have, and what is known of each image."""
-    places = _places(snapshot)
-    yield TABLE_IN_FOLDER, _table(snapshot, places)
+    places, named_by_options = _places(snapshot), dict[str, Path]()
+
+    def place_of(option: str, path: Path) -> str:
+        place = f"{OPTIONS_FOLDER}/{option}-{len(named_by_options) + 1}/{path.resolve().name}"
+        named_by_options[place] = path
+        return place
+
+    yield TABLE_IN_FOLDER, _table(snapshot, pipeline, places, options_record(pipeline, place_of))
     for row, place in places.items():
         yield place, _content(snapshot, row)
+    for place, path in named_by_options.items():
+        yield from _copy_of(path, place)
+
+
+def _copy_of(path: Path, place: str) -> Iterator[tuple[str, bytes]]:
+    """A file, or the files under a folder that are not hidden."""
+    if not path.is_dir():
+        yield place, path.read_bytes()
+        return
+    for inner in sorted(path.iterdir()):
+        if not inner.name.startswith(".") and (inner.is_file() or inner.is_dir()) and not _is_loop(inner):
+            yield from _copy_of(inner, f"{place}/{inner.name}")
+
+
+def _is_loop(path: Path) -> bool:
+    return path.is_symlink() and path.resolve() in {folder.resolve() for folder in path.parents}
 
 
 def _places(snapshot: Snapshot) -> dict[int, str]:

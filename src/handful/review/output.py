@@ -6,13 +6,17 @@ import numpy as np
 
 from handful.errors import HandfulError
 from handful.files import locked
+from handful.heads.unlabelled import MOST_IMAGES
 from handful.model.decisions import Decisions, labelled
 from handful.model.model import Model
 from handful.model.model_file import load_model, save_model
 from handful.model.options import DEFAULT_RATE, stored_options
 from handful.report.words import counted
 from handful.review.library import Snapshot
+from handful.sources import find_images
 from handful.sources.source import listing
+
+UNREADABLE_SHARE = 0.1  # of a folder's images, at most
 
 
 class ModelOutput:
@@ -76,12 +80,33 @@ class ModelOutput:
         their_own_rate = DEFAULT_RATE if decided.false_reject_rate is None else decided.false_reject_rate
         if theirs.false_reject_rate not in (their_own_rate, model.false_reject_rate):
             losses.append(f"has a false-reject rate of {100 * theirs.false_reject_rate:.4g}%")
-        if _settings(theirs) != _settings(model):
-            losses.append("was fitted with other options")
+        ours, others = _settings(model), _settings(theirs)
+        if differing := sorted(name for name in ours.keys() | others.keys() if ours.get(name) != others.get(name)):
+            flags = ", ".join(f"--{name.replace('_', '-')}" for name in differing)
+            losses.append(f"was fitted with other options ({flags}), which handful review takes too")
         return losses
 
 
-def _settings(model: Model) -> tuple[object, ...]:
+def learned_from_all_of(source: Path, model_file: Path) -> bool:
+    """Whether the model in a file was fitted on a folder with that same folder as its unlabelled images.
+
+    The file keeps no path, so this goes by the number of images, and by their including the model's examples.
+    """
+    try:
+        found = load_model(model_file).provenance.unlabelled if model_file.is_file() and source.is_dir() else {}
+    except HandfulError:
+        return False
+    if not found:
+        return False
+    learned, present = found["images"] + found["copies"], min(sum(1 for _ in find_images([source])), MOST_IMAGES)
+    return bool(found["copies"]) and (1 - UNREADABLE_SHARE) * present <= learned <= present
+
+
+def _settings(model: Model) -> dict[str, object]:
+    """By option, what a model file keeps of it."""
     head, encoder = model.pipeline.head, model.featurizer.encoder
-    options = stored_options(model.options) | {"names": bool(head.name_vectors)}
-    return head.name, bool(head.unlabelled), encoder and encoder.spec, options
+    kept = {"head": head.name, "names": bool(head.name_vectors), "unlabelled": bool(head.unlabelled)}
+    if encoder:
+        kept |= {"speed": encoder.spec.precision, "crop": encoder.spec.crop}
+        kept |= {"encoder": (encoder.spec.name, encoder.spec.revision, encoder.spec.size)}
+    return stored_options(model.options) | kept

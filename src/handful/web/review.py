@@ -151,6 +151,7 @@ def _exports(refitter: Refitter, about: About) -> APIRouter:
     """An export is made whole and then fetched, because once a download has begun no error can be told."""
     router, scratch = APIRouter(), tempfile.TemporaryDirectory(prefix="handful-export-", ignore_cleanup_errors=True)
     ready: dict[str, Path] = {}
+    pipeline = refitter.ledger.library.pipeline
 
     @router.post("/exports/{name}")
     def make(name: Literal["corrected.csv", "corrected.zip"]) -> Json:
@@ -160,9 +161,9 @@ def _exports(refitter: Refitter, about: About) -> APIRouter:
             raise InputError("A table cannot name images that lie in an archive: export the images.")
         try:
             if name.endswith(".csv"):
-                write_corrected_table(snapshot, file, absolute=True)
+                write_corrected_table(snapshot, pipeline, file, absolute=True)
             else:
-                write_corrected_archive(snapshot, file)
+                write_corrected_archive(snapshot, pipeline, file)
         except OSError as error:
             raise InputError(f"It could not be written ({error.strerror}): use handful review --export.") from error
         ready[token] = file

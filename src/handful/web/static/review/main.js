@@ -37,7 +37,7 @@ function keepFocus() {
 }
 
 new MutationObserver(keepFocus).observe(document.body, { childList: true, subtree: true });
-addEventListener("click", keepFocus);
+addEventListener("focusout", () => setTimeout(() => document.hasFocus() && keepFocus()));
 addEventListener("resize", keepFocus);
 addEventListener("unhandledrejection", (event) => {
   if (event.reason instanceof Refusal) update({ alert: event.reason.message });
