@@ -2,10 +2,14 @@
 
 import json
 import shutil
+from contextlib import closing
 
 import pytest
 
 from handful import ImageClassifier
+from handful.model.options import FitOptions
+from handful.model.pipeline import Pipeline
+from tests.making import write_patterns
 from tests.sources.packing import write
 
 OTHERS = {
@@ -112,3 +116,17 @@ def test_what_a_command_knows_settles_nested_folders(patterns, model, tmp_path, 
     assert "in 3 classes" in run(*audit, "--class-level", "2").err
     assert "in 2 classes" in run(*audit, "--groups", "folder").err
     assert "insects" not in run("evaluate", model, tmp_path / "nested").out
+
+
+def test_the_page_lists_the_other_files_among_new_images(card, tmp_path, tiny_encoder):
+    pytest.importorskip("fastapi")
+    from handful.review.inbox import files_in
+    from handful.review.session import Session
+    from tests.web.serving import whole_source
+
+    examples = write_patterns(tmp_path / "examples", {"ant": 0, "bee": 1}, range(20, 23))
+    pipeline = Pipeline.of(FitOptions(encoder=tiny_encoder, head="prototype"))
+    with closing(Session(whole_source(examples, pipeline), new=files_in(card))) as session:
+        causes = dict(session.inbox.left_out)
+    assert causes.keys() == OTHERS.keys()
+    assert all(OTHERS[name] in cause for name, cause in causes.items())

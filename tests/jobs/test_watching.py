@@ -230,3 +230,13 @@ def test_the_command_sorts_and_lists_across_a_kill(camera, tmp_path):
     copies = {copy.name: copy.parent.name for copy in (tmp_path / "sorted").glob("*/*")}
     assert copies == {Path(row["path"]).name: row["label"] or "_unknown" for row in rows}
     assert json.loads(ledger_path(camera.output).read_text().splitlines()[0]) == {"version": 1}
+
+
+def test_a_file_that_is_no_image_is_named_once(camera):
+    with camera.watched():
+        camera.drop("clip.avi", b"RIFF")
+        camera.wait(1)
+        camera.wait(1)
+    (told,) = camera.told
+    assert told.startswith("Left out video clips")
+    assert "clip.avi" in told

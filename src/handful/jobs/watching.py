@@ -12,7 +12,7 @@ from pathlib import Path
 
 from handful.jobs.journal import Row
 from handful.jobs.ledger import Entry, Ledger, Stamp, content_of, stamp_of
-from handful.sources import find_images
+from handful.sources import LeftOut, find_images
 
 POLL_SECONDS = 0.5
 IDLE_SHARE = 4  # in a very large folder, the pause is this many times as long as the search
@@ -57,6 +57,7 @@ class Watcher:
         self._tell, self._clock = tell, clock
         self._waiting: dict[Path, _Arrival] = {}
         self._unreachable: set[Path] = set()
+        self._times_left_out: dict[str, int] = {}  # by file that is no image, the searches in a row that found it
         self._is_first_search, self._search_seconds, self._forgot_at = True, 0.0, clock()
 
     def run(self) -> Iterator[Row]:
@@ -78,8 +79,8 @@ class Watcher:
             self._forgot_at = began
 
     def _search(self) -> None:
-        waiting, unreachable = {}, set()
-        for path in find_images(self._folders):
+        waiting, unreachable, left_out = {}, set(), LeftOut()
+        for path in find_images(self._folders, left_out):
             if path in self._folders or path.is_dir():  # a search hands on the folders that it cannot list
                 unreachable.add(path)
             elif (stamp := stamp_of(path)) and not self._ledger.has(path, stamp):
@@ -87,7 +88,18 @@ class Watcher:
                 waiting[path] = earlier if earlier and earlier.stamp == stamp else self._arrival(stamp)
         for folder in sorted(unreachable - self._unreachable):
             self._tell(f"{folder} cannot be read now. It is watched again when it is back.")
+        self._tell_left_out(left_out)
         self._waiting, self._unreachable, self._is_first_search = waiting, unreachable, False
+
+    def _tell_left_out(self, left_out: LeftOut) -> None:
+        """Name each other file once, at its second sighting: an upload's temporary file has usually gone by then."""
+        self._times_left_out = {name: self._times_left_out.get(name, 0) + 1 for name, _ in left_out}
+        untold = LeftOut()
+        for name, reason in left_out:
+            if self._times_left_out[name] == 2:
+                untold.add(reason, name)
+        for line in untold.notes("predict"):
+            self._tell(line)
 
     def _arrival(self, stamp: Stamp) -> _Arrival:
         # Only a file that was there at the start is taken to be as old as it says: a camera's clock may be wrong.

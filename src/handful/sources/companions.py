@@ -79,23 +79,25 @@ def find_companions(paths: Sequence[Path], root: Path) -> dict[Path, str]:
 
 def _candidates(paths: Sequence[Path], root: Path) -> Iterator[tuple[_Kind, Path, Path]]:
     """Each file whose name suggests that it accompanies another image, with its kind and that image."""
-    folder_words = {folder: _folder_word(folder, root) for folder in {path.parent for path in paths}}
+    folders = [path.parts[len(root.parts) : -1] for path in paths]
+    folder_words = {folder: _folder_word(folder) for folder in set(folders)}
     beside, elsewhere = defaultdict(list), dict[str, Path]()
-    for path in paths:
-        for stem in {path.stem.lower(), _PHOTO_ENDING.sub("", path.stem.lower()), path.name.lower()}:
-            beside[path.parent, stem].append(path)
-            if not folder_words[path.parent]:
-                elsewhere.setdefault(stem, path)
-    for path in paths:
+    for path, folder in zip(paths, folders, strict=True):
+        stem = path.stem.lower()
+        for base in {stem, _PHOTO_ENDING.sub("", stem), path.name.lower()}:
+            beside[folder, base].append(path)
+            if not folder_words[folder]:
+                elsewhere.setdefault(base, path)
+    for path, folder in zip(paths, folders, strict=True):
         stem, ending = path.stem.lower(), path.suffix.lower()
         if ending == ".thm":  # a camera's thumbnail of a clip or a raw file
             yield _Kind("", False, ending), path, path
         affixes = [match for affix in _AFFIXES if (match := affix.fullmatch(stem))]
         for base, word in [(stem, ""), *((match["base"], _letters(match["word"])) for match in affixes)]:
-            partner = next((other for other in beside.get((path.parent, base), []) if other != path), None)
+            partner = next((other for other in beside.get((folder, base), []) if other is not path), None)
             if partner and (_is_known(word) or ending not in (".jpg", ".jpeg")):
                 yield _Kind(word, False, ending), path, partner
-        if word := folder_words[path.parent]:
+        if word := folder_words[folder]:
             partners = [elsewhere[base] for base in (stem, *(match["base"] for match in affixes)) if base in elsewhere]
             if _MASK.fullmatch(word) and not _MAY_BE_A_CLASS.fullmatch(word) and elsewhere:
                 partners.append(next(iter(elsewhere.values())))  # such a folder's masks may have names of their own
@@ -103,9 +105,9 @@ def _candidates(paths: Sequence[Path], root: Path) -> Iterator[tuple[_Kind, Path
                 yield _Kind(word, True, ending), path, partners[0]
 
 
-def _folder_word(folder: Path, root: Path) -> str:
+def _folder_word(folder: tuple[str, ...]) -> str:
     """The word by which a folder, or one above it, says that it holds companions; otherwise ""."""
-    words = (re.sub("^(train|test|val)", "", _letters(name)) for name in folder.relative_to(root).parts)
+    words = (re.sub("^(train|test|val)", "", _letters(name)) for name in folder)
     return next(filter(_is_known, words), "")
 
 

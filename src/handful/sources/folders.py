@@ -87,7 +87,7 @@ def _images_in(source: Source, folders: list[Path], limited: bool) -> list[Path]
 
 
 def _name(path: Path, root: Path) -> str:
-    return one_spelling(path.relative_to(root).as_posix())
+    return one_spelling("/".join(path.parts[len(root.parts) :]))
 
 
 def _in_one_split(source: Source, above: dict[Path, Folders], request: Request) -> dict[Path, Folders]:

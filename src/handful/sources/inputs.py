@@ -47,7 +47,7 @@ def find_of_one_class(paths: Sequence[Path], left_out: LeftOut, options: SourceO
     """Like `find_inputs`, for images that are to be examples: without their masks and other companions."""
     images = list(find_inputs(paths, left_out, options))
     given, by_folder = set(paths), defaultdict(list)
-    for image in images:
+    for image in dict.fromkeys(images):
         by_folder[next(filter(given.__contains__, image.parents), image.parent)].append(image)
     companions = {path: why for folder, own in by_folder.items() for path, why in find_companions(own, folder).items()}
     for path in filter(companions.__contains__, images):
