@@ -158,9 +158,13 @@ class _Search:
         if image not in self.settings:
             count = np.clip(self.class_sizes[self.labels[image]] - 1, *NEIGHBOURS)
             neighbours = [row for row in self.shortlist[image :: self.count, 1].tolist() if row != image][:count]
-            matches = (self._match((image, row)) for row in neighbours)
-            shared = [found.repeatability * found.may_be_a_setting for found in matches]
-            self.settings[image] = median_low(shared) if len(shared) > 1 else 0.0
+            shared: list[float] = []
+            for row in reversed(neighbours):  # the farthest are the likeliest to settle it
+                found = self._match((image, row))
+                shared.append(found.repeatability * found.may_be_a_setting)
+                if shared.count(0) >= len(neighbours) / 2:
+                    break
+            self.settings[image] = median_low(shared) if len(neighbours) > 1 else 0.0
         return self.settings[image]
 
     def _weight_of_embeddings(self, matched: list[Pair]) -> float:
@@ -191,8 +195,11 @@ class _Search:
             if distances[pair] >= weight * NEAR_WITH_WEAK_MATCH or not self._may_join(pair):
                 continue
             first, second = (self.units[sorted(self.groups.subset(row))[:SAMPLE]] for row in pair)
-            farthest, found = (1 - first @ second.T).max() / usual[pair[0]], self._match(pair)
-            is_near = farthest < weight * (NEAR_WITH_WEAK_MATCH if found.inliers else NEAR)
+            farthest = (1 - first @ second.T).max() / usual[pair[0]]
+            if farthest >= weight * NEAR_WITH_WEAK_MATCH:
+                continue
+            found = self._match(pair)
+            is_near = bool(found.inliers) or farthest < weight * NEAR
             if is_near and not (found.still or any(map(self._setting, pair))):
                 self._join(pair)
                 guessed.append(pair)
