@@ -11,6 +11,7 @@ from PIL import ExifTags, Image
 from benchmarks.groups.bursts import SHAKES, shot, turned
 from handful import ImageClassifier
 from handful.demo.drawing import KNOWN, draw
+from handful.demo.inspection import draw_part
 from handful.heads.examples import number_by_appearance
 from tests.making import pattern
 
@@ -44,6 +45,15 @@ def test_shots_of_one_thing_are_joined_in_any_order(photos, copies):
 def test_different_parts_of_one_shape_stay_apart(seed):
     random, labels = np.random.default_rng(seed), [kind for kind in KNOWN for _ in range(8)]
     assert len(set(found([draw(kind, random) for kind in labels], labels))) >= 24  # of 32; some are drawn almost alike
+
+
+def test_an_inspectors_good_parts_under_one_camera_stay_apart():
+    random = np.random.default_rng(0)
+    with pytest.warns(UserWarning, match="share a fixed camera"):
+        model = ImageClassifier(good="good", scale=0.4).fit(
+            [draw_part("good", random)[0] for _ in range(8)], ["good"] * 8
+        )
+    assert len(set(model.audit_.group)) == 8
 
 
 def taken_at(seconds, variant):

@@ -94,7 +94,7 @@ class Inspection(Task):
         if not good.any():
             names = " or ".join(label_texts(options.good))
             raise InputError(f"There is no readable example of {names}: inspection needs good parts.")
-        return _without_a_whole_line(super().grouping(examples, options), good, examples.groups != "")
+        return super().grouping(examples, options)
 
     def head(self, pipeline: Pipeline, classes: np.ndarray) -> InspectionHead:
         return InspectionHead(pipeline.featurizer.spaces, is_good(classes, pipeline.options))
@@ -197,14 +197,3 @@ class Inspection(Task):
 
     def evaluation_sections(self, evaluation: metrics.InspectionEvaluation) -> list[Section]:
         return report.outcome_sections(evaluation)
-
-
-def _without_a_whole_line(grouping: Grouping, good: np.ndarray, stated: np.ndarray) -> Grouping:
-    """Parts on a line look alike and come in quick succession: a found group of most good examples is taken apart."""
-    numbers, sizes = np.unique(grouping.group[good], return_counts=True)
-    members = (grouping.group == numbers[sizes.argmax()]) & ~stated
-    if (members & good).sum() <= max(good.sum() / 2, 1):
-        return grouping
-    group = np.where(members, grouping.group.max() + 1 + np.arange(len(good)), grouping.group)
-    doubt = "most good examples could be shots of one part, and were taken for different parts"
-    return replace(grouping, group=group, doubt=doubt)
