@@ -11,6 +11,7 @@ from handful.graphs.batching import one_at_a_time
 from handful.graphs.builder import GraphBuilder, tensor
 from handful.graphs.portable import portable_graph
 from handful.graphs.runtime import open_session
+from handful.graphs.selection import is_repeat
 from handful.graphs.tracing import Namespace, Traced
 
 SHAPE = (2, 3, 4)
@@ -94,3 +95,22 @@ def test_the_same_numbers_from_plain_tensors(name):
 def test_what_cannot_be_rewritten_is_named(operator, message):
     with pytest.raises(HandfulError, match=message):
         portable_graph(model_of(lambda xp, x: x.node(operator)))
+
+
+@pytest.mark.parametrize(("count", "most"), [(1, 5), (60, 100), (300, 10)])
+def test_a_padded_suppression_keeps_the_boxes_of_the_greedy_one(count, most):
+    graph = GraphBuilder()
+    xp, rows = Namespace(graph), Traced(graph, "x")
+    warm = (rows[:, 4] >= xp.minimum(xp.max(rows[:, 4], axis=0), 0.3)).node("NonZero", dtype=np.int64)[0]
+    rows = xp.take(rows, warm, axis=0)
+    kept = rows[None, :, :4].node("NonMaxSuppression", rows[None, None, :, 4], [most], [0.3], dtype=np.int64)[:, 2]
+    boxes = xp.take(rows[:, :4], kept, axis=0)
+    outputs = [helper.make_empty_tensor_value_info(value.name) for value in (boxes, is_repeat(boxes))]
+    original = graph.model([tensor("x", np.float32, [count, 5])], outputs)
+    sessions = [open_session(model.SerializeToString()) for model in (original, portable_graph(original, most))]
+    for seed in range(10):
+        x = np.random.default_rng(seed).random((count, 5), np.float32)
+        x[:, 2:4] = x[:, :2] + 0.1 + x[:, 2:4] / 4
+        (expected, _), (found, repeats) = (session.run(None, {"x": x}) for session in sessions)
+        assert len(found) == min(count, most)
+        np.testing.assert_array_equal(found[repeats[0] == 0], expected)

@@ -11,6 +11,7 @@ from onnx import helper, numpy_helper, shape_inference
 from handful.errors import EncoderError
 from handful.graphs.builder import GraphBuilder, tensor
 from handful.graphs.runtime import open_session
+from handful.graphs.selection import padded_nonzero, padded_suppression
 
 MOST_SHAPE_VALUES = 64  # a larger constant is data, and cannot decide a shape
 
@@ -43,10 +44,14 @@ class Program(NamedTuple):
     outputs: dict[str, Operand]
 
 
-def folded(model: onnx.ModelProto) -> Program:
-    """The model as a program. No input of it may have a free length."""
+def folded(model: onnx.ModelProto, most_boxes: int | None = None) -> Program:
+    """The model as a program. No input of it may have a free length.
+
+    Args:
+        most_boxes: For a detector, how many boxes a suppression keeps. Selections are then padded with repeats.
+    """
     inputs = {given.name: _variable(given.type, given.name) for given in model.graph.input}
-    folder = _Folder(model)
+    folder = _Folder(model, most_boxes)
     results = folder.run(model.graph, dict(inputs))
     needed, steps = {id(result) for result in results}, []
     for step in reversed(folder.steps):
@@ -58,7 +63,8 @@ def folded(model: onnx.ModelProto) -> Program:
 
 
 class _Folder:
-    def __init__(self, model: onnx.ModelProto) -> None:
+    def __init__(self, model: onnx.ModelProto, most_boxes: int | None) -> None:
+        self._most_boxes = most_boxes
         self._imports = list(model.opset_import)
         self._opset = next(entry.version for entry in self._imports if not entry.domain)
         self.steps: list[Step] = []
@@ -87,6 +93,11 @@ class _Folder:
             return self.run(attributes["then_branch" if inputs[0].item() else "else_branch"], dict(values))
         if node.op_type == "Compress" and "axis" in attributes and not isinstance(inputs[1], Variable):
             return self._emit("Gather", [inputs[0], np.flatnonzero(inputs[1])], axis=attributes["axis"])
+        if self._most_boxes and node.op_type == "NonZero" and isinstance(inputs[0], Variable):
+            return self.run(padded_nonzero(*inputs[0].shape), {"mask": inputs[0]})
+        if self._most_boxes and node.op_type == "NonMaxSuppression":
+            suppression = padded_suppression(inputs[0].shape[1], inputs[3].item(), self._most_boxes)
+            return self.run(suppression, {"boxes": inputs[0], "scores": inputs[1]})
         named = {name: value for name, value in zip(node.input, inputs, strict=True) if name}
         if not any(isinstance(value, Variable) for value in inputs):
             return self._evaluated(node, named)

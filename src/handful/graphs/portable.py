@@ -36,13 +36,16 @@ Rule = Callable[["_Writer", Step], Any]
 RULES: dict[str, Rule] = {}
 
 
-def portable_graph(model: onnx.ModelProto) -> onnx.ModelProto:
+def portable_graph(model: onnx.ModelProto, most_boxes: int | None = None) -> onnx.ModelProto:
     """The same function, for a model whose inputs have fixed shapes. An output gains axes of 1 until it has two.
+
+    Args:
+        most_boxes: As for `folded`.
 
     Raises:
         EncoderError: If the model has an operator that cannot be rewritten, or a shape that depends on the image.
     """
-    program, writer = folded(model), _Writer()
+    program, writer = folded(model, most_boxes), _Writer()
     if foreign := sorted({step.operator for step in program.steps} - set(RULES)):
         raise EncoderError(f"Not every runtime has the operator {', '.join(foreign)}.")
     for name, variable in program.inputs.items():
