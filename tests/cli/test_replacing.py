@@ -134,3 +134,9 @@ def test_a_model_is_not_written_over_a_photo_or_a_table(run, model, patterns, tm
         assert target.read_bytes() == before
     for _ in range(2):
         run("remove", model, "--class", "cat", "-o", tmp_path / "a-model-by-another-name.pkl")
+
+
+def test_a_removed_example_that_comes_back_is_named(run, fit, model):
+    run("remove", model, "ant/wrong.png")
+    assert "are back, since the source has them: 'ant/wrong.png'" in fit()
+    assert "are back" not in fit()

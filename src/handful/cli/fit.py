@@ -30,7 +30,14 @@ def fit(
 ) -> None:
     """Build a model, and say which examples look bad and how accurate it is."""
     from handful.model.model_file import save_model
-    from handful.model.replacing import check_not_ruined, check_nothing_added_is_lost, model_at, with_added_of
+    from handful.model.replacing import (
+        check_not_ruined,
+        check_nothing_added_is_lost,
+        model_at,
+        removed_but_back,
+        with_added_of,
+    )
+    from handful.sources.source import listing
 
     check_targets([output, report], [source, decisions], room=SMALL_MODEL_BYTES)
     check_kind(output, "a model")
@@ -41,6 +48,8 @@ def fit(
             if not overwrite:
                 check_not_ruined(old, model, output)
                 check_nothing_added_is_lost(old, model, output, "add --keep-added to keep them, or --overwrite")
+            if back := removed_but_back(old, model):
+                note(f"Note: Examples that you removed are back, since the source has them: {listing(back)}.")
         save_model(model, output)
     note(f"Wrote {output}")
     summary = summarise(model)

@@ -105,7 +105,8 @@ def _refit(model: Model, keep: np.ndarray, new: ExampleTable, skipped: int) -> t
     table = model.examples[keep] + new + model.table[model.table.excluded]
     refitted = fit_table(table, model.pipeline)
     kept = {name: getattr(model.provenance, name) for name in ("layout", "unlabelled", "feature_names")}
-    provenance = replace(refitted.provenance, **kept)
+    removed = [*model.provenance.removed, *filter(None, model.examples.hashes[~keep & ~model.examples.added])]
+    provenance = replace(refitted.provenance, removed=removed, **kept)
     refitted = replace(refitted, decisions=model.decisions, provenance=provenance)
     before, after = model.classes.tolist(), refitted.classes.tolist()
     verdicts = [

@@ -44,6 +44,7 @@ class Provenance:
         name_trust: From 0 to 1, how far the class names were trusted, if they were offered.
         unlabelled: What was found in the unlabelled images: an `UnlabelledReport`, with the size of each cluster.
         feature_names: The headers of the DataFrame of vectors that it was fitted on, if it was.
+        removed: The content hashes of the source's examples that `remove` has taken out.
     """
 
     version: str = __version__
@@ -56,6 +57,7 @@ class Provenance:
     name_trust: float | None = None
     unlabelled: dict[str, Any] = field(default_factory=dict)
     feature_names: list[str] | None = None
+    removed: list[str] = field(default_factory=list)
 
     @property
     def has_groups(self) -> bool:

@@ -69,6 +69,12 @@ def check_not_ruined(old: Model, new: Model, path: Path) -> None:
         )
 
 
+def removed_but_back(old: Model, new: Model) -> list[str]:
+    """The names of the new model's examples that `remove` had taken out of the old one."""
+    removed = set(old.provenance.removed) - set(old.examples.hashes)
+    return [name for name, key in zip(new.examples.names, new.examples.hashes, strict=True) if key in removed]
+
+
 def with_added_of(old: Model, new: Model, path: Path) -> Model:
     """The new model, fitted again with the examples that only the old one has."""
     if not len(kept := only_in(old, new)):
