@@ -87,7 +87,8 @@ function Finding({ image, earlier, details }) {
   const words = answer && answerInWords(answer);
   const isUpdating = !image.unreadable && (isOutdated(image) || details?.outdated);
   const isOvertaken = details?.overtaken || isSaving(image.id) || ("copy" in image && isSaving(image.copy));
-  const reason = words?.detail ?? (details && (isOvertaken ? "It is being checked." : sentence(details.reason)));
+  const why = answer?.reason && `${sentence(answer.reason)} ${answer.label ? `Its likeliest class is ${answer.label}.` : "It matches no known kind."}`;
+  const reason = why ?? words?.detail ?? (details && (isOvertaken ? "It is being checked." : sentence(details.reason)));
   const { limits } = store.state.rate;
   return html`
     <div class="finding">
