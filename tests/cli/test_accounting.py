@@ -9,7 +9,7 @@ import pytest
 from handful import ImageClassifier
 from handful.model.options import FitOptions
 from handful.model.pipeline import Pipeline
-from tests.making import write_patterns
+from tests.making import pattern, write_patterns
 from tests.sources.packing import write
 
 OTHERS = {
@@ -130,3 +130,12 @@ def test_the_page_lists_the_other_files_among_new_images(card, tmp_path, tiny_en
         causes = dict(session.inbox.left_out)
     assert causes.keys() == OTHERS.keys()
     assert all(OTHERS[name] in cause for name, cause in causes.items())
+
+
+@pytest.mark.parametrize("is_packed", [False, True])
+def test_a_source_of_boxes_is_listed_with_a_row_for_each(tmp_path, run, is_packed):
+    folder = write(tmp_path / "set", {"1.txt": "0 .5 .5 .5 .5\n1 .4 .4 .5 .5\n", "classes.txt": "a\nb\n"})
+    pattern(0, 0).save(folder / "1.png")
+    source = shutil.make_archive(str(folder), "zip", folder) if is_packed else folder
+    rows = rows_of(run("files", source, "--format", "json"))
+    assert sorted(row["label"] for row in rows if row["use"] == "example") == ["a", "b"]

@@ -24,13 +24,15 @@ from handful.images import decode, find_reading
 from handful.images.capture import read_capture
 from handful.model.listing import StoredExamples, find_source
 from handful.model.options import FitOptions
-from handful.sources import SourceOptions
+from handful.sources import SourceOptions, find_examples
 from handful.sources.inventory import input_rows, source_rows
 from tests.images import test_colour_codes as codes
 from tests.images import test_decoding as decoding
 from tests.images import test_instruments as images
 from tests.images import test_like_the_examples as like
 from tests.images.test_capture import BEYOND_PILLOW
+from tests.objects import exports as box_exports
+from tests.objects import test_reading as boxes
 from tests.sources import packing
 from tests.sources import test_archives as archives
 from tests.sources import test_exports as known
@@ -78,6 +80,7 @@ def seeds(reader):
         "export": ("csv", [text.encode() for text in known_exports()]),
         "folder": ("folder.zip", list(map(packing.zipped, folders()))),
         "shards": ("folder.zip", [packing.zipped(shards())]),
+        "boxes": ("boxes.folder.zip", list(map(packing.zipped, annotated_folders()))),
         "decisions": ("folder.zip", list(map(packing.zipped, reviewed_folders()))),
         "stack": ("image", [*(write(planes) for write in images.STACKS.values()), images.tiff(planes[0] / 7)]),
         "raw": ("image", [*images.RAW_FILES.values(), *BEYOND_PILLOW.values()]),
@@ -108,6 +111,14 @@ def folders():
 
 def shards():
     return {f"data/train-0000{n}-of-00002.parquet": known.shard(n) for n in (0, 1)}
+
+
+def annotated_folders():
+    for writer in box_exports.WRITERS:
+        with tempfile.TemporaryDirectory() as name:
+            boxes.write_images(folder := Path(name), boxes.FRAMES)
+            writer(folder, boxes.FRAMES)
+            yield {file.relative_to(folder).as_posix(): file.read_bytes() for file in folder.rglob("*.*")}
 
 
 def reviewed_folders():
@@ -190,6 +201,8 @@ def attempt(file, generator):
     if file.suffix == ".image":
         read_capture(file.read_bytes())
         decode(file, reading=find_reading([file]))
+    elif file.name == "input.boxes.folder.zip":
+        find_examples(file, split="train", with_boxes=True)
     else:
         choices = {"unclear_rows": ["skip", "join"], "class_level": ["2", "last", "all"], "split": ["val", "all"]}
         options = SourceOptions(**{name: generator.choice([None] * 6 + values) for name, values in choices.items()})
@@ -211,7 +224,7 @@ def main(reader, seconds="600", seed="0"):
     while time.process_time() < end:
         shutil.rmtree(work / "unpacked", ignore_errors=True)
         (work / "unpacked").mkdir()
-        file.write_bytes(damaged(generator.choice(sound), generator, ending == "folder.zip"))
+        file.write_bytes(damaged(generator.choice(sound), generator, ending.endswith("folder.zip")))
         runs += 1
         os.utime(file, (runs, runs))  # so that it is unpacked anew
         signal.setitimer(signal.ITIMER_PROF, HANG_SECONDS)

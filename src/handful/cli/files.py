@@ -28,14 +28,19 @@ def files(
     """List every file of a source: its class, or why it is left out. This needs no model."""
     from handful.model.listing import StoredExamples, find_source
     from handful.model.options import FitOptions
+    from handful.sources import find_examples
+    from handful.sources.box_detection import BoxesFound
     from handful.sources.inventory import FileRow, input_rows, source_rows
 
     check_targets([output], [source])
     stored = StoredExamples(source, options=source_options, allow_unlabelled=True)
+    split = "test" if reader is Reader.EVALUATE else "train"
     if reader is Reader.PREDICT:
         rows = input_rows(source, source_options)
-    elif reader is Reader.EVALUATE:
-        rows = source_rows(stored.find(FitOptions(), "test", allow_unlabelled=True), source, source_options.encoding)
     else:
-        rows = source_rows(find_source(stored, FitOptions())[0], source, source_options.encoding)
+        try:  # only fit reads the review decisions, some of which may have lapsed
+            found = find_source(stored, FitOptions())[0] if split == "train" else stored.find(FitOptions(), split, True)
+        except BoxesFound:
+            found = find_examples(source, options=source_options, limited=False, split=split, with_boxes=True)
+        rows = source_rows(found, source, source_options.encoding)
     write_rows(FileRow._fields, (row._asdict() for row in rows), format, output)

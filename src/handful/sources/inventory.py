@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
+from handful.image_files import is_image
 from handful.sources.archives import enclosing_archive, unpack
 from handful.sources.folders import LOOSE
 from handful.sources.inputs import find_inputs
@@ -13,9 +14,9 @@ from handful.sources.options import SourceOptions
 from handful.sources.scratch import as_given
 from handful.sources.source import Source, one_spelling
 from handful.sources.tables import NO_LABEL
-from handful.sources.walking import is_folder, walk
+from handful.sources.walking import is_folder, walk, why_no_image
 
-ELSEWHERE = "files outside the part that is read"
+ELSEWHERE = "images outside the part that is read"
 
 
 class FileRow(NamedTuple):
@@ -29,9 +30,11 @@ class FileRow(NamedTuple):
 
 def source_rows(found: Source, location: Path, encoding: str | None = None) -> Iterator[FileRow]:
     """The files of the source that was found at `location`: its examples first."""
-    is_table = not is_folder(found.origin)
-    start = found.origin.parent if is_table else found.origin
-    rows = [FileRow(_shown(path), "example", label) for path, label in zip(found.paths, found.labels, strict=True)]
+    is_table = not (is_folder(found.origin) or found.boxes)
+    start = found.origin.parent if is_table else found.root
+    rows = [
+        FileRow(_shown(path), "example", label or None) for path, label in zip(found.paths, found.labels, strict=True)
+    ]
     rows += [FileRow(_shown(path), "unlabelled") for path in found.unlabelled]
     loose = {one_spelling(_shown(path)) for path in found.unlabelled}
     unused = [(_shown(start / name), reason) for name, reason in found.left_out if reason != NO_LABEL]
@@ -44,7 +47,7 @@ def source_rows(found: Source, location: Path, encoding: str | None = None) -> I
     for path in walk(location) if is_folder(location) else []:
         is_in_a_row = path.is_relative_to(start) and path.stem in in_rows
         if one_spelling(_shown(path)) not in named and not is_in_a_row:
-            yield FileRow(_shown(path), "left out", reason=ELSEWHERE)
+            yield FileRow(_shown(path), "left out", reason=ELSEWHERE if is_image(path) else why_no_image(path))
 
 
 def input_rows(location: Path, options: SourceOptions) -> Iterator[FileRow]:
