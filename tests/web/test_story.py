@@ -90,7 +90,7 @@ def test_fix_undo_restart_name_a_group_and_fit(browser_page, request, tmp_path, 
         until(page, "#filters [title=Excluded] .count", "2")
         go_to(page, "new")
         page.set_input_files("#files", sorted((tmp_path / "new" / "spring").iterdir()))
-        eventually(lambda: len(texts(page, ".tile")) == 3)
+        eventually(lambda: len(texts(page, ".tile .badge:not(.outdated)")) == 3)
         named = int(texts(page, ".heading .size")[0].split()[0])
         assert (texts(page, ".heading h2")[0], named >= 2) == ("Unknown, group 1", True)
         page.click(".heading button:not(.plain)")
