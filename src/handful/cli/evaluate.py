@@ -1,3 +1,4 @@
+from itertools import chain
 from typing import Annotated
 
 import typer
@@ -18,6 +19,9 @@ def evaluate(
         str | None,
         typer.Option(metavar="RULE", help="Which of these images show one object: a rule as for fit."),
     ] = None,
+    by: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Also give the figures for each value of a table's column.")
+    ] = None,
     encoder: options.EncoderFolder = None,
     device: options.Device = "cpu",
     *,
@@ -25,22 +29,27 @@ def evaluate(
 ) -> None:
     """Measure a model on labelled images. A class that it lacks counts as unknown."""
     from handful.metrics import evaluation
-    from handful.metrics.testing import run_test
+    from handful.metrics.testing import find_tests, run_test
     from handful.model.listing import StoredExamples
     from handful.model.model_file import load_model
     from handful.report.measured import run_notes
 
     check_targets([output, report], [model_file, source])
     model = load_model(model_file, encoder, device)
+    given = StoredExamples(source, options=source_options)
+    values = find_tests(model, given, model.options).column(by) if by else None
     with progress_bars() as progress:
-        run = run_test(model, StoredExamples(source, options=source_options), progress, groups)
+        run = run_test(model, given, progress, groups)
     result = model.task.evaluate(run)
+    by_value = evaluation.figures_by(run, values) if values else {}
     if report:  # before anything goes to standard output, whose reader may have left
         from handful.report.evaluation_page import write_evaluation_page
 
-        write_evaluation_page(report, f"{model_file.name} on {source.resolve().name}", result)
+        write_evaluation_page(report, f"{model_file.name} on {source.resolve().name}", result, by, by_value)
         note(f"Wrote {report}")
-    write_rows(evaluation.COLUMNS, result.rows(), format, output)
+    rows = [row | {evaluation.BY: None} for row in result.rows()] if by else result.rows()
+    rows += chain.from_iterable(by_value.values())
+    write_rows([*evaluation.COLUMNS, *[evaluation.BY] * bool(by)], rows, format, output)
     for answer in run.answers:
         if answer.error:
             note(f"{answer.path}: {answer.error}")

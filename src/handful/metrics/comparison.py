@@ -92,9 +92,9 @@ def compare_runs(runs: Mapping[str, TestRun]) -> Comparison:
 
 def judge_answers(run: TestRun, other: TestRun) -> Judged:
     """For a task whose answer is a class or unknown. None is said for unknown."""
-    known, foreign = run.known & other.known, run.strange & other.strange
-    accuracy = {"accuracy": (known, run.closest == run.labels)}
-    right = {"right_answers": (run.images.readable & other.images.readable, run.right)}
+    known, foreign = run.known & other.known, run.foreign & other.foreign
+    accuracy = {"accuracy": (known & run.images.readable & other.images.readable, run.closest == run.labels)}
+    right = {"right_answers": (run.answered & other.answered, run.right)}
     rejections = {"known_rejected": (known, run.rejected), "unknown_rejected": (foreign, run.rejected)}
     # Accuracy leaves out the thresholds, but is fair only between models that choose among the same classes.
     same_choice = len(run.model.classes) > 1 and (run.known == other.known).all()
@@ -125,7 +125,7 @@ def _differing(run: TestRun, first: TestRun, judged: dict[str, Judged]) -> list[
     (name, ours), (first_name, theirs) = judged.items()
     said, first_said, right, first_right = ours.said, theirs.said, ours.right, theirs.right
     rows = []
-    for row in np.flatnonzero((said != first_said) & run.images.readable & first.images.readable):
+    for row in np.flatnonzero((said != first_said) & run.answered & first.answered):
         better = None if right[row] == first_right[row] else name if right[row] else first_name
         cells = run.images.names[row] or f"#{row}", str(run.labels[row]), said[row], first_said[row], better
         rows.append(dict(zip(IMAGE_COLUMNS, (name, first_name, *cells), strict=True)))

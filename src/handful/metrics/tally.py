@@ -16,7 +16,7 @@ class Share:
     """`count` out of `total`.
 
     Attributes:
-        worth: How many independent trials the total is worth, if shots of one thing make that fewer.
+        worth: How many independent trials the total is worth, if shots of one object make that fewer.
     """
 
     count: int

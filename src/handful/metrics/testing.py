@@ -1,8 +1,9 @@
 """A model's answers on labelled images, row by row."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 
@@ -10,15 +11,16 @@ from handful.errors import InputError
 from handful.features.samples import Features
 from handful.groups import find_leaks
 from handful.heads.copies import united
+from handful.metrics.tally import Share
 from handful.model.groups import grouping_of, signature_matrix
-from handful.model.listing import GivenExamples, ListedExamples
+from handful.model.listing import GivenExamples, ListedExamples, StoredExamples
 from handful.model.model import Model
-from handful.model.options import AUTO_GROUPS, NO_GROUPS, check_groups
+from handful.model.options import AUTO_GROUPS, NO_GROUPS, FitOptions, check_groups
 from handful.model.reading import described_by
 from handful.model.rule import Prediction, Status
 from handful.model.table import ExampleTable, objects
 from handful.progress import Progress, counting, silent
-from handful.sources import one_spelling
+from handful.sources import Source, one_spelling
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,10 @@ class TestRun:
     notes: list[str]
     group_rule: str = AUTO_GROUPS
 
+    @property
+    def classes(self) -> list[str]:
+        return list(as_text(self.model.classes).tolist())
+
     @cached_property
     def labels(self) -> np.ndarray:
         return as_text(self.images.labels)
@@ -47,13 +53,24 @@ class TestRun:
         return np.array([answer.status is Status.UNKNOWN for answer in self.answers])
 
     @cached_property
-    def known(self) -> np.ndarray:
-        """True for a readable image of one of the model's classes."""
-        return self.images.readable & np.isin(self.labels, as_text(self.model.classes))
+    def answered(self) -> np.ndarray:
+        """True for a readable image, and for one that was rejected unscored as far outside an instrument's scale."""
+        return self.images.readable | np.array([answer.status is Status.UNKNOWN for answer in self.answers], bool)
 
     @cached_property
-    def strange(self) -> np.ndarray:
-        return self.images.readable & ~self.known
+    def unknown_scores(self) -> np.ndarray:
+        """Infinite for an image that has no score, so that every limit rejects it."""
+        return np.array([np.inf if score is None else score for score in self.column("unknown_score")], float)
+
+    @cached_property
+    def known(self) -> np.ndarray:
+        """True for an answered image of one of the model's classes."""
+        return self.answered & np.isin(self.labels, self.classes)
+
+    @cached_property
+    def foreign(self) -> np.ndarray:
+        """True for an answered image of a class that the model lacks."""
+        return self.answered & ~self.known
 
     @cached_property
     def right(self) -> np.ndarray:
@@ -64,12 +81,32 @@ class TestRun:
         """One field of every answer."""
         return objects(getattr(answer, name) for answer in self.answers)
 
+    def share(self, outcomes: np.ndarray, among: np.ndarray) -> Share:
+        """The share of the images in `among` whose outcome is true."""
+        return Share.of(outcomes[among], self.groups[among])
+
+    def part(self, rows: np.ndarray) -> Self:
+        """The run of these rows alone."""
+        part = replace(self, images=self.images[rows], answers=[self.answers[row] for row in rows])
+        vars(part)["groups"] = self.groups[rows]  # Finding them again among fewer images would give other groups.
+        return part
+
+    def split_by(self, values: Iterable[Any]) -> dict[str, Self]:
+        """A run for each distinct value, of which there is one an image. The values are compared as text."""
+        texts = np.char.strip(as_text(objects(values)))
+        if len(texts) != len(self.answers):
+            raise InputError(f"There are {len(self.answers):,} images but {len(texts):,} values: give one an image.")
+        distinct = np.unique(texts[self.answered]).tolist()
+        return {value: self.part(np.flatnonzero(texts == value)) for value in distinct}
+
     @cached_property
     def groups(self) -> np.ndarray:
         """Numbers that are equal for identical images and for shots of one object."""
         if self.group_rule == NO_GROUPS:
             return np.arange(len(self.images))
         copies = np.unique(self.images.embeddings, axis=0, return_inverse=True)[1]
+        unscored = ~self.images.readable  # These all have the same empty vector, so their content tells them apart.
+        copies[unscored] = len(copies) + np.unique(self.images.hashes[unscored], return_inverse=True)[1]
         return united(copies, grouping_of(self.images, self.group_rule).group)
 
     @cached_property
@@ -87,7 +124,7 @@ class TestRun:
         """Warnings that the model has seen some of these images, or the objects in them."""
         kinds = {
             "the model's own examples": self.copies.sum(),
-            "other shots of things that its examples show": self.leaked.sum(),
+            "other shots of objects that its examples show": self.leaked.sum(),
         }
         return [
             f"{count:,} of these images are {kind}, which flatters the figures."
@@ -111,6 +148,11 @@ def shows_an_example(images: ExampleTable, model: Model) -> np.ndarray:
     return shared | (find_leaks(images.embeddings, signature_matrix(images), *known) >= 0)
 
 
+def find_tests(model: Model, source: StoredExamples, options: FitOptions) -> Source:
+    """The labelled images of a folder or a table, as `evaluate` reads it."""
+    return replace(source, known_classes=as_text(model.classes).tolist()).find(options, "test")
+
+
 def run_test(model: Model, source: GivenExamples, progress: Progress = silent, rule: str | None = None) -> TestRun:
     """`rule` says which of these images show one object, as `--groups` does for examples."""
     options, is_asked = model.options, rule is not None
@@ -125,7 +167,7 @@ def run_test(model: Model, source: GivenExamples, progress: Progress = silent, r
     if isinstance(source, ListedExamples):
         listed = source
     else:
-        found = replace(source, known_classes=as_text(model.classes).tolist()).find(options, "test")
+        found = find_tests(model, source, options)
         listed = ListedExamples(found.paths, np.array(found.labels))
     answers = []
 
@@ -136,7 +178,7 @@ def run_test(model: Model, source: GivenExamples, progress: Progress = silent, r
             yield image
 
     table = ExampleTable.of(answered(), listed.labels, sum(model.featurizer.spaces), with_patches=False)
-    if not table.readable.any():
+    if all(answer.status is Status.ERROR for answer in answers):
         raise InputError(f"No image could be read ({answers[0].path}: {answers[0].error}): check the paths.")
     table, notes = described_by(found, source.groups, table, rule)
     if is_asked or rule == NO_GROUPS:

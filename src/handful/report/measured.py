@@ -13,29 +13,43 @@ MEASURE_WORDS |= {"accuracy": "accuracy", "right_answers": "share of right answe
 
 def run_notes(run: TestRun) -> list[str]:
     """What a reader must know before trusting the figures."""
-    notes, readable = list(run.notes), run.images.readable
-    if not readable.all():
-        notes.append(f"{counted(int((~readable).sum()), 'unreadable file')} left out.")
-    if run.strange.any():
-        others = some_of(np.unique(run.labels[run.strange]).tolist())
+    notes, answered = list(run.notes), run.answered
+    if not answered.all():
+        notes.append(f"{counted(int((~answered).sum()), 'unreadable file')} left out.")
+    if unscored := int((answered & ~run.images.readable).sum()):
+        notes.append(f"{counted(unscored, 'image')} far outside the scale of the examples, counted as rejected.")
+    if run.foreign.any():
+        others = some_of(np.unique(run.labels[run.foreign]).tolist())
         notes.append(f"These are no classes of the model, so they count as {run.model.task.other_labels}: {others}.")
-    if (things := len(np.unique(run.groups[readable]))) < readable.sum():
-        notes.append(f"The {readable.sum():,} images show {counted(things, 'thing')}; the intervals allow for that.")
+    if (groups := len(np.unique(run.groups[answered]))) < answered.sum():
+        shown = counted(groups, "different object")
+        notes.append(f"The {answered.sum():,} images show {shown}; the intervals allow for that.")
     return notes + run.flattery()
 
 
 def answers_summary(evaluation: Evaluation) -> list[str]:
     wording = {
-        "accuracy": "The closest class is right for {} of {:,} images of known classes.",
-        "known_rejected": "{} of those {:,} are called unknown.",
-        "accepted_accuracy": "The answer is right for {} of the {:,} that are accepted.",
-        "unknown_rejected": "{} of {:,} images of other classes are called unknown.",
+        "right_answers": "The answer is right for {} of all {}.",
+        "accuracy": "The closest class is right for {} of {} of known classes.",
+        "known_rejected": "{} of {} of known classes are called unknown.",
+        "unknown_rejected": "{} of {} of other classes are called unknown.",
     }
-    if len(evaluation.run.model.classes) == 1:  # its closest class cannot be wrong
-        known = "{} of {:,} images of the model's one class are called unknown."
-        wording = {"known_rejected": known, "unknown_rejected": wording["unknown_rejected"]}
-    shares = {name: getattr(evaluation, name) for name in wording}
-    return [wording[name].format(share_text(share), share.total) for name, share in shares.items() if share.total]
+    if len(evaluation.run.model.classes) == 1:  # Its closest class cannot be wrong.
+        del wording["accuracy"]
+        wording["known_rejected"] = "{} of {} of the model's one class are called unknown."
+    shares = {name: share for name in wording if (share := getattr(evaluation, name)).total}
+    lines = [wording[name].format(share_text(share), counted(share.total, "image")) for name, share in shares.items()]
+    return lines + _accepted_summary(evaluation)
+
+
+def _accepted_summary(evaluation: Evaluation) -> list[str]:
+    accepted, known = evaluation.precision, evaluation.accepted_accuracy
+    if not accepted.total:
+        return ["No image is accepted."]
+    causes = {"of other classes": accepted.total - known.total, "given the wrong class": known.total - known.count}
+    wrong = [f"{count:,} {'is' if count == 1 else 'are'} {cause}" for cause, count in causes.items() if count]
+    said = f"Of the {counted(accepted.total, 'accepted image')}, {share_text(accepted)} are right"
+    return [f"{said}: {' and '.join(wrong)}." if wrong else f"{said}."]
 
 
 def comparison_summary(comparison: Comparison) -> list[str]:

@@ -34,6 +34,15 @@ class Case:
 
 
 @dataclass(frozen=True)
+class Shaded:
+    """A table's cell with a count. It is tinted by the count's share of `total`, in a colour for right or wrong."""
+
+    count: int
+    total: int
+    is_right: bool
+
+
+@dataclass(frozen=True)
 class Section:
     """A heading and what stands below it, in this order. One that has nothing is left out.
 

@@ -155,12 +155,13 @@ def _more(needed: float, parts: int) -> int:
 
 
 def defective_in(run: TestRun) -> np.ndarray:
-    """True for a readable image whose label is none of the good ones."""
-    return run.images.readable & ~is_good(run.labels, run.model.options)
+    """True for an answered image whose label is none of the good ones."""
+    return run.answered & ~is_good(run.labels, run.model.options)
 
 
 def decisions_in(run: TestRun) -> np.ndarray:
-    return run.column("decision").astype(str)
+    """A part that is far outside an instrument's scale has no score, and counts as failed."""
+    return np.where(run.answered & ~run.images.readable, Decision.FAIL.value, run.column("decision").astype(str))
 
 
 @dataclass(frozen=True)
@@ -197,10 +198,12 @@ class InspectionEvaluation:
 
 
 def evaluate_parts(run: TestRun) -> InspectionEvaluation:
-    read, defective, finder = run.images.readable, defective_in(run), MaskFinder()
-    outcome = outcome_of(run.column("defect_score")[read], defective[read], run.groups[read], rule_of(run.model))
+    read, defective, finder = run.answered, defective_in(run), MaskFinder()
+    scores = np.where(run.images.readable, run.column("defect_score"), np.inf).astype(float)
+    outcome = outcome_of(scores[read], defective[read], run.groups[read], rule_of(run.model))
     named = defective & run.known & (decisions_in(run) != Decision.PASS)
-    found = {row: finder.locate(cast(InspectedPart, run.answers[row])) for row in np.flatnonzero(defective).tolist()}
+    mapped = np.flatnonzero(defective & run.images.readable).tolist()
+    found = {row: finder.locate(cast(InspectedPart, run.answers[row])) for row in mapped}
     locations = {row: location for row, location in found.items() if location}
     areas = [location.auroc for location in locations.values() if not np.isnan(location.auroc)]
     is_near = np.array([location.is_near for location in locations.values()], bool)
@@ -216,7 +219,7 @@ def evaluate_parts(run: TestRun) -> InspectionEvaluation:
 def judge_decisions(run: TestRun, other: TestRun) -> Judged:
     """An inspection is right if it passes a good part and stops a defective one."""
     ours, theirs, decisions = defective_in(run), defective_in(other), decisions_in(run)
-    good, defective = run.images.readable & ~ours & ~theirs, ours & theirs
+    good, defective = run.answered & ~ours & ~theirs, ours & theirs
     right = (decisions == Decision.PASS) != ours
     measures = {
         "right_decisions": (good | defective, right),

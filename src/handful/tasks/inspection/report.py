@@ -12,14 +12,13 @@ from handful.errors import UnreadableImageError
 from handful.images import decode
 from handful.images.thumbnails import data_address
 from handful.model.model import Model
+from handful.report.curve import curve_svg
 from handful.report.page import Case, Gallery, Picture, Section
 from handful.report.words import share_text
 from handful.tasks.inspection.drawing import heatmap, with_spot
 from handful.tasks.inspection.metrics import InspectionEvaluation, Outcome, decisions_in, defective_in
 from handful.tasks.inspection.rule import REASON_WORDS, Decision, InspectedPart, rule_of
 
-PLOT_SIDE, MARGIN = 280, 48  # pixels
-TICKS = (0, 0.25, 0.5, 0.75, 1)
 SIDE = 360  # pixels; a small defect is lost in an ordinary thumbnail
 MOST_SHOWN = 40  # in each section
 
@@ -65,6 +64,7 @@ def outcome_sections(evaluation: InspectionEvaluation) -> list[Section]:
 
 def _parts(heading: str, evaluation: InspectionEvaluation, among: np.ndarray) -> Section:
     run, cases = evaluation.run, []
+    among = among & run.images.readable  # A part that is far outside the scale has no score and no map.
     for row in np.flatnonzero(among)[:MOST_SHOWN]:
         answer, path, name = run.answers[row], run.images.paths[row], run.images.names[row]
         assert isinstance(answer, InspectedPart)
@@ -84,28 +84,5 @@ def trade_off_svg(outcome: Outcome) -> str:
     """Escapes against good parts stopped, with the model's own point. It holds no user's text, and may be ""."""
     if not len(outcome.trade_off):
         return ""
-
-    def place(stopped: float, escaped: float) -> tuple[int, int]:
-        return round(MARGIN + stopped * PLOT_SIDE), round(MARGIN / 3 + (1 - escaped) * PLOT_SIDE)
-
-    (left, bottom), (right, top) = place(0, 0), place(1, 1)
-    curve = " ".join(f"{x},{y}" for x, y in dict.fromkeys(place(*point) for point in outcome.trade_off))
-    x, y = place(1 - (outcome.good_passed.value or 0), outcome.escapes.value or 0)
-    shapes = []
-    for tick in TICKS:
-        across, up = place(tick, tick)
-        shapes += [
-            f'<path d="M{across},{top}V{bottom}M{left},{up}H{right}" stroke="var(--line, #ddd)"/>',
-            f'<text x="{across}" y="{bottom + 16}" text-anchor="middle">{tick:.0%}</text>',
-            f'<text x="{left - 4}" y="{up + 4}" text-anchor="end">{tick:.0%}</text>',
-        ]
-    shapes += [
-        f'<polyline points="{curve}" fill="none" stroke="var(--accent, #35c)" stroke-width="2"/>',
-        f'<circle cx="{x}" cy="{y}" r="5" fill="var(--bad, #b22)"/>',
-        f'<text x="{min(x + 8, right - 50)}" y="{max(y - 8, top)}">this model</text>',
-        f'<text x="{(left + right) // 2}" y="{bottom + 34}" text-anchor="middle">Good parts stopped</text>',
-        f'<text transform="translate(10 {(top + bottom) // 2}) rotate(-90)" text-anchor="middle">Escapes</text>',
-    ]
-    size = f'viewBox="0 0 {right + MARGIN // 2} {bottom + MARGIN}" width="{right + MARGIN // 2}"'
-    label = 'role="img" aria-label="Escapes against good parts stopped, for every pass limit"'
-    return f'<svg {size} {label} fill="currentColor" font-size="11">{"".join(shapes)}</svg>'
+    own = 1 - (outcome.good_passed.value or 0), outcome.escapes.value or 0
+    return curve_svg(outcome.trade_off, own, "Good parts stopped", "Escapes")
