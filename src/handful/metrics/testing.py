@@ -11,6 +11,7 @@ from handful.errors import InputError
 from handful.features.samples import Features
 from handful.groups import find_leaks
 from handful.heads.copies import united
+from handful.heads.examples import number_by_appearance
 from handful.metrics.tally import Share
 from handful.model.groups import grouping_of, signature_matrix
 from handful.model.listing import GivenExamples, ListedExamples, StoredExamples
@@ -107,7 +108,7 @@ class TestRun:
         copies = np.unique(self.images.embeddings, axis=0, return_inverse=True)[1]
         unscored = ~self.images.readable  # These all have the same empty vector, so their content tells them apart.
         copies[unscored] = len(copies) + np.unique(self.images.hashes[unscored], return_inverse=True)[1]
-        return united(copies, grouping_of(self.images, self.group_rule).group)
+        return united(number_by_appearance(copies), grouping_of(self.images, self.group_rule).group)
 
     @cached_property
     def copies(self) -> np.ndarray:
