@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from handful.estimators.functions import compare, suggest
     from handful.estimators.image_classifier import ImageClassifier
     from handful.estimators.loading import load
+    from handful.estimators.object_detector import ObjectDetector
     from handful.model.audit import Audit
     from handful.model.editing import Changes
     from handful.model.rule import Prediction
@@ -24,6 +25,7 @@ __all__ = [
     "EmbeddingClassifier",
     "HandfulError",
     "ImageClassifier",
+    "ObjectDetector",
     "Prediction",
     "compare",
     "load",
@@ -36,6 +38,7 @@ _HOMES = {
     "EmbeddingClassifier": "handful.estimators.embedding_classifier",
     "HandfulError": "handful.errors",
     "ImageClassifier": "handful.estimators.image_classifier",
+    "ObjectDetector": "handful.estimators.object_detector",
     "Prediction": "handful.model.rule",
     "compare": "handful.estimators.functions",
     "suggest": "handful.estimators.functions",

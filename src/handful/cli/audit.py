@@ -29,23 +29,21 @@ def audit(
     fit_options: FitOptions,
 ) -> None:
     """List every example with its verdict. Paths are relative to SOURCE."""
-    from handful.metrics.description import audit_rows
     from handful.metrics.suspects import needing_attention
-    from handful.model.audit import COLUMNS
-    from handful.report.findings import audit_summary, groups_summary, reason
+    from handful.report.findings import reason
 
     check_targets([output, report], [source, decisions])
     model, notes = fit_and_note(source, fit_options, decisions, source_options)
-    summary = [audit_summary(model), *groups_summary(model)]
+    summary = model.task.examples_summary(model)
     if report:  # before anything goes to standard output, whose reader may have left
         from handful.report.audit_page import write_audit_page
 
         write_audit_page(report, f"The examples in {source.resolve().name}", model, summary, notes)
         note(f"Wrote {report}")
-    rows = audit_rows(model)
+    columns, rows = model.task.audit_listing(model)
     if chosen_format(format, output) is options.Format.TABLE:
-        rows.sort(key=lambda row: -row["suspicion"])
-    write_rows((*COLUMNS, "group") if show else COLUMNS, rows, format, output)
+        rows = sorted(rows, key=lambda row: -row["suspicion"])
+    write_rows((*columns, "group") if show else columns, rows, format, output)
     for index in needing_attention(model):
         if model.audit.conflict[index] or not model.examples.readable[index]:
             note(f"{model.audit.path[index]}: {reason(model, index)}")

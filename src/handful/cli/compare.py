@@ -38,7 +38,6 @@ def compare(
 ) -> None:
     """Say whether each later model is better than the first, on the same labelled images."""
     from handful.metrics.comparison import COLUMNS, IMAGE_COLUMNS, compare_runs
-    from handful.metrics.testing import run_test
     from handful.model.listing import StoredExamples
     from handful.model.model_file import load_model
     from handful.report.measured import comparison_summary, run_notes
@@ -49,9 +48,11 @@ def compare(
     check_targets([output], paths)
     names = [str(file) if files.count(file) == 1 else f"{file} ({number})" for number, file in enumerate(files, 1)]
     models = {name: load_model(file, encoder, device) for name, file in zip(names, files, strict=True)}
+    for model in models.values():
+        model.task.check_offers("compare")
     with progress_bars() as progress:
         images = StoredExamples(source, options=source_options)
-        runs = {name: run_test(model, images, progress) for name, model in models.items()}
+        runs = {name: model.task.test(model, images, progress) for name, model in models.items()}
     result = compare_runs(runs)
     if show:
         write_rows(IMAGE_COLUMNS, result.images, format, output)

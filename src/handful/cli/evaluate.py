@@ -29,17 +29,19 @@ def evaluate(
 ) -> None:
     """Measure a model on labelled images. A class that it lacks counts as unknown."""
     from handful.metrics import evaluation
-    from handful.metrics.testing import find_tests, run_test
+    from handful.metrics.testing import find_tests
     from handful.model.listing import StoredExamples
     from handful.model.model_file import load_model
     from handful.report.measured import run_notes
 
     check_targets([output, report], [model_file, source])
     model = load_model(model_file, encoder, device)
+    if by:
+        model.task.check_offers("evaluate --by")
     given = StoredExamples(source, options=source_options)
     values = find_tests(model, given, model.options).column(by) if by else None
     with progress_bars() as progress:
-        run = run_test(model, given, progress, groups)
+        run = model.task.test(model, given, progress, groups)
     result = model.task.evaluate(run)
     by_value = evaluation.figures_by(run, values) if values else {}
     if report:  # before anything goes to standard output, whose reader may have left

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from handful.cli.options import Format
 from handful.cli.output import note, progress_bars, say, write_rows
-from handful.model.options import FitOptions
+from handful.model.options import DEFAULT_TASK, TASK_FOR_BOXES, FitOptions, task_name
 from handful.sources.options import SourceOptions
 
 if TYPE_CHECKING:
@@ -24,9 +25,16 @@ def fit_and_note(
     from handful.model.fitting import fit
     from handful.model.listing import StoredExamples
     from handful.report.findings import decisions_summary
+    from handful.sources.box_detection import BoxesFound
 
+    given = StoredExamples(source, decisions, source_options or SourceOptions())
     with progress_bars() as progress:
-        model, notes = fit(StoredExamples(source, decisions, source_options or SourceOptions()), options, progress)
+        try:
+            model, notes = fit(given, options, progress)
+        except BoxesFound:
+            if options.task or task_name(options) != DEFAULT_TASK:
+                raise
+            model, notes = fit(given, replace(options, task=TASK_FOR_BOXES), progress)
     for line in notes + decisions_summary(model):
         note(f"Note: {line}")
     return model, notes
@@ -42,15 +50,10 @@ def summarise(model: Model) -> list[str]:
 
 def tell_findings(model: Model, summary: list[str]) -> None:
     """Print the summary, with the suspects after its first line."""
-    from handful.metrics.suspects import needing_attention
-    from handful.report.findings import reason
-
     say(summary[0])
-    attention, rows = needing_attention(model), model.audit.rows()
-    if len(attention):
+    if attention := model.task.suspects(model):
         say()
-        shown = (rows[index] | {"why": reason(model, index)} for index in attention[:MOST_LISTED])
-        write_rows(("path", "label", "verdict", "suspicion", "why"), shown, Format.TABLE)
+        write_rows(("path", "label", "verdict", "suspicion", "why"), attention[:MOST_LISTED], Format.TABLE)
     if len(attention) > MOST_LISTED:
         say(f"... and {len(attention) - MOST_LISTED} more; handful audit lists them all.")
     say()

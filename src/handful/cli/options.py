@@ -28,6 +28,10 @@ class Format(StrEnum):
     PARQUET = "parquet"
 
 
+ANNOTATION_FORMATS = ("coco", "yolo")
+AnswerFormat = StrEnum("AnswerFormat", [*Format, *ANNOTATION_FORMATS])  # type: ignore[misc]
+"""Those of `predict`, which can also write a detector's boxes for another tool."""
+
 FORMAT_ENDINGS = {f".{format}": format for format in Format} | {
     ".txt": Format.TABLE,
     ".tab": Format.TSV,
@@ -114,7 +118,8 @@ def chosen_format(format: Format | None, output: Path | None) -> Format:
 
 def _checked_list_file(context: typer.Context, output: Path | None) -> Path | None:
     """Before any work is done, refuse a list that could not be written in the format that is asked for."""
-    asked = context.params.get("format")
+    if (asked := context.params.get("format")) in ANNOTATION_FORMATS:
+        return output
     if output and not asked and output.suffix.lower() in FOREIGN_ENDINGS:
         raise InputError(
             f"A list cannot be written as {output.suffix}, so {output} is refused: end the name in .csv, .tsv, .xlsx, "
@@ -136,6 +141,14 @@ ModelFile = Annotated[Path, typer.Argument(metavar="MODEL", help="A model file f
 FormatOption = Annotated[
     Format | None,  # It is eager so that the check of --output sees it, wherever it stands.
     typer.Option("--format", is_eager=True, help="Default: by the ending of --output, or else a table."),
+]
+AnswerFormatOption = Annotated[
+    AnswerFormat | None,
+    typer.Option(
+        "--format",
+        is_eager=True,
+        help="Default: by the ending of --output, or else a table. coco and yolo are for a detector's boxes.",
+    ),
 ]
 Output = Annotated[
     Path | None,

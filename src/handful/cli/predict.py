@@ -47,7 +47,7 @@ def predict(
             callback=options.with_wildcards_expanded,
         ),
     ],
-    format: options.FormatOption = None,
+    format: options.AnswerFormatOption = None,
     output: options.Output = None,
     sort_into: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Copy each image into a folder named after its answer.")
@@ -61,6 +61,13 @@ def predict(
     ] = False,
     heatmaps: Annotated[
         Path | None, typer.Option(metavar="DIR", help="For an inspection model: draw where each image looks wrong.")
+    ] = None,
+    draw: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="For a detector: draw the boxes over each image.")
+    ] = None,
+    min_score: Annotated[
+        float | None,
+        typer.Option(metavar="X", help="For a detector: list the objects from this score up; 0 gives every candidate."),
     ] = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Insist on going on with the interrupted job that wrote to --output.")
@@ -87,18 +94,23 @@ def predict(
     from handful.model.model_file import load_model
     from handful.sources import LeftOut, as_given, find_inputs
 
+    annotations = str(format) if format in options.ANNOTATION_FORMATS else None
+    list_format = options.Format(format) if format and not annotations else None
+    heatmaps, picture_column = (draw, "drawing") if draw else (heatmaps, "heatmap")
     _check_options(output, group_unknown, resume, ray)
     if watch:
-        check_watchable(paths, format, output, needs_an_end=bool(counts or group_unknown or ray))
+        check_watchable(paths, list_format, output, needs_an_end=bool(counts or group_unknown or ray))
     elif output and output.exists() and ledger_path(output).exists():
         raise InputError(f"{output} holds the rows of a watch: add --watch to go on with it, or give another file.")
-    check_targets([output], [model_file, *paths])
+    check_targets([None if annotations == "yolo" else output], [model_file, *paths])
     _check_folder(sort_into, paths, "sort into")
     _check_folder(heatmaps, paths, "write the heat maps to")
     model = load_model(model_file, encoder, "cpu" if ray else device)  # the device may be on other machines only
+    model = model if min_score is None else model.task.with_min_score(model, min_score)
+    _check_task(model, annotations, counts or watch, {"--sort-into": sort_into, "--group-unknown": group_unknown})
     detailed, drawing = bool(show or counts or heatmaps), _drawing(heatmaps, model)
     columns = [*model.columns, *["group"] * group_unknown, *(model.probability_columns if show else [])]
-    columns += ["heatmap"] * bool(heatmaps)
+    columns += [picture_column] * bool(heatmaps)
     needed = [*(model.probability_columns if detailed else []), *["heatmap"] * bool(heatmaps)]
 
     def answer(images: Iterator[Path]) -> Iterator[dict[str, Any]]:
@@ -109,11 +121,15 @@ def predict(
 
     def is_complete(row: dict[str, Any]) -> bool:
         drawn = Path(row.get("heatmap") or "")
-        return set(needed) <= row.keys() and (not heatmaps or (drawn.parent == heatmaps and drawn.is_file()))
+        is_alike = set(needed) <= row.keys() and model.task.settings(model).items() <= row.items()
+        return is_alike and (not heatmaps or (drawn.parent == heatmaps and drawn.is_file()))
+
+    def records(row: dict[str, Any]) -> list[dict[str, Any]]:
+        return model.task.records(row | {picture_column: row.get("heatmap")})
 
     sorting: Callable[[Any], Rows] = Sorter(sort_into, model).sort if sort_into else iter
     if watch:
-        rows = watched_rows(paths, answer, sorting, columns, format, output, sort_into)
+        rows = watched_rows(paths, answer, sorting, records, columns, list_format, output, sort_into)
         _tell_outcomes(model, Counter(map(model.task.outcome, _telling_drift(rows, model, model_file))))
         return
 
@@ -135,11 +151,11 @@ def predict(
         rows = drift.watching(row | {"path": as_given(row["path"])} for row in sorting(rows))
         counted = _counted(rows, model, statuses, left_out, lambda: progress("Classifying", statuses.total(), total))
         if counts:
-            from handful.metrics.counts import COLUMNS, count_rows
-
-            write_rows(COLUMNS, count_rows(model, counted, progress), format, output)
+            write_rows(*model.task.count_listing(model, counted, progress), list_format, output)
+        elif annotations:
+            model.task.annotation_writers[annotations](model.classes.tolist(), counted, output)
         else:
-            write_rows(columns, counted, format, output)
+            write_rows(columns, chain.from_iterable(map(records, counted)), list_format, output)
     for line in left_out.notes("predict"):
         note(f"Note: {line}")
     _tell_outcomes(model, statuses)
@@ -174,6 +190,15 @@ def _check_options(output: Path | None, group_unknown: bool, resume: bool, ray: 
         raise typer.BadParameter("--resume needs --output FILE, and does not go with --group-unknown")
     if ray and group_unknown:
         raise typer.BadParameter("--ray does not go with --group-unknown")
+
+
+def _check_task(model: Model, annotations: str | None, needs_a_list: bool, flags: dict[str, Any]) -> None:
+    if annotations and annotations not in model.task.annotation_writers:
+        raise InputError(f"--format {annotations} is for a model that finds objects: fit one on a source with boxes.")
+    if annotations and needs_a_list:
+        raise typer.BadParameter(f"--format {annotations} does not go with --counts or --watch")
+    for flag in filter(flags.get, flags):
+        model.task.check_offers(flag)
 
 
 def _check_folder(folder: Path | None, paths: list[Path], verb: str) -> None:

@@ -121,6 +121,7 @@ def _read(source: StoredExamples, fit_options: FitOptions) -> ReadSource:
     from handful.model.reading import read_source
 
     pipeline = Pipeline.of(fit_options)
+    pipeline.task.check_offers("review")
     with progress_bars() as progress:
         read = read_source(source, pipeline, progress)
     for line in read.notes:

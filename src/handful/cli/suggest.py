@@ -29,6 +29,8 @@ def suggest(
 
     check_targets([output], [folder, model_file])
     model = load_model(model_file, encoder, device) if model_file else None
+    if model:
+        model.task.check_offers("suggest")
     fit_options = FitOptions(encoder=encoder or FitOptions.encoder, device=device)
     featurizer = (model or Pipeline.of(fit_options)).featurizer
     with progress_bars() as progress:

@@ -34,6 +34,7 @@ def watched_rows(
     folders: list[Path],
     answer: Callable[[Iterator[Path]], Iterable[Row]],
     deliver: Callable[[Iterable[Row]], Iterable[Row]],
+    records: Callable[[Row], list[Row]],
     columns: Sequence[str],
     format: Format | None,
     output: Path | None,
@@ -46,7 +47,9 @@ def watched_rows(
     format = chosen_format(format, output)
 
     def render(rows: list[Row], header: bool = False) -> bytes:
-        write_text(text := io.StringIO(newline=""), columns, rows, format, header)
+        write_text(
+            text := io.StringIO(newline=""), columns, [one for row in rows for one in records(row)], format, header
+        )
         return text.getvalue().encode(errors="surrogateescape")
 
     header = (BOM_UTF8 if output and needs_mark(format) else b"") + render([], header=True)

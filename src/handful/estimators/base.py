@@ -1,4 +1,4 @@
-"""What the two scikit-learn estimators share."""
+"""What the estimators share."""
 
 from __future__ import annotations
 
@@ -23,7 +23,44 @@ from handful.model.rule import Prediction
 from handful.model.scorer import Scores
 
 
-class Classifier(ClassifierMixin, BaseEstimator, ABC):
+class Estimator(BaseEstimator):
+    """Holds a fitted model, of any task."""
+
+    _model: Model
+    _loaded: Model | None = None  # as it was last loaded or saved, unless it has been fitted afresh since
+
+    def _adopt(self, model: Model) -> None:
+        self._model, self.classes_, self.audit_ = model, model.classes, model.audit
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_model")
+
+    @property
+    def _fitted(self) -> Model:
+        check_is_fitted(self)
+        return self._model
+
+    def remove(self, examples: Iterable[str | int] = (), *, classes: Iterable[Any] = ()) -> Changes:
+        """Take out examples, by index or by their `audit_.path`, and whole classes; then fit again, in place."""
+        examples, classes = ([given] if isinstance(given, str | int) else given for given in (examples, classes))
+        model, changes = remove_examples(self._fitted, examples, classes)
+        self._adopt(model)
+        return changes
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the model file, whole or not at all.
+
+        A fresh fit replaces whatever is there. A loaded model does not replace a file to which another program has
+        added examples meanwhile.
+        """
+        if self._loaded is None:
+            save_model(self._fitted, path)
+        else:
+            save_edited(self._fitted, self._loaded, Path(path), "load it again and repeat your changes")
+            self._loaded = self._fitted
+
+
+class Classifier(ClassifierMixin, Estimator, ABC):
     """A classifier that audits its examples and can say "unknown".
 
     Attributes:
@@ -33,8 +70,6 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
             `false_reject_rate` if there are too few examples to support that, and None if it is uncalibrated.
     """
 
-    _model: Model
-    _loaded: Model | None = None  # as it was last loaded or saved, unless it has been fitted afresh since
     # With metadata routing on, a search passes the groups to every fit without being asked.
     __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
 
@@ -47,9 +82,7 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         """Of any number of inputs, which need not be held at once."""
 
     def _adopt(self, model: Model) -> None:
-        self._model = model
-        self.classes_ = model.classes
-        self.audit_ = model.audit
+        super()._adopt(model)
         self.false_reject_rate_ = model.threshold.rate
 
     @property
@@ -62,14 +95,6 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         if not (isinstance(value, Real) and not np.isnan(float(value))):
             raise InputError(f"The threshold is {value!r}: give a number.")
         self._adopt(self._fitted.with_threshold(float(value)))
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_model")
-
-    @property
-    def _fitted(self) -> Model:
-        check_is_fitted(self)
-        return self._model
 
     def predict(self, X: Any) -> np.ndarray:
         """The best known class of each input, even of one that is unknown."""
@@ -115,22 +140,3 @@ class Classifier(ClassifierMixin, BaseEstimator, ABC):
         if self.__sklearn_is_fitted__():
             bundle["text/html"] = bundle.get("text/html", "") + self.audit_._repr_html_()
         return bundle
-
-    def remove(self, examples: Iterable[str | int] = (), *, classes: Iterable[Any] = ()) -> Changes:
-        """Take out examples, by index or by their `audit_.path`, and whole classes; then fit again, in place."""
-        examples, classes = ([given] if isinstance(given, str | int) else given for given in (examples, classes))
-        model, changes = remove_examples(self._fitted, examples, classes)
-        self._adopt(model)
-        return changes
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the model file, whole or not at all.
-
-        A fresh fit replaces whatever is there. A loaded model does not replace a file to which another program has
-        added examples meanwhile.
-        """
-        if self._loaded is None:
-            save_model(self._fitted, path)
-        else:
-            save_edited(self._fitted, self._loaded, Path(path), "load it again and repeat your changes")
-            self._loaded = self._fitted

@@ -55,4 +55,6 @@ def suggest(images: Any, n: int, model: Any = None) -> list[dict[str, Any]]:
 def _estimator(model: Any) -> Any:
     if not isinstance(model, str | os.PathLike | Classifier):
         raise InputError(f"{type(model).__name__} is no model of Handful: give an estimator or a model file.")
-    return model if isinstance(model, Classifier) else load(model)
+    if not isinstance(estimator := model if isinstance(model, Classifier) else load(model), Classifier):
+        raise InputError(f"{model} is no classifier, and only classifiers can be compared or suggest images.")
+    return estimator

@@ -13,7 +13,6 @@ from handful.image_files import read_bytes
 from handful.model.fitting import fit_table
 from handful.model.listing import GivenExamples, StoredExamples
 from handful.model.model import Model
-from handful.model.reading import read_source
 from handful.model.table import ExampleTable
 from handful.progress import Progress, silent
 from handful.sources import one_spelling
@@ -48,7 +47,7 @@ def add_source(model: Model, source: GivenExamples, progress: Progress = silent)
     """The model fitted again with the source's examples too, what changed, and notes on the source."""
     if isinstance(source, StoredExamples):
         source = replace(source, known_classes=list(map(str, model.classes.tolist())))
-    read = read_source(source, model.pipeline, progress, adding=True)
+    read = model.task.read_source(source, model.pipeline, progress, adding=True)
     new = read.decisions.apply(read.table)
     new = new[~new.excluded]
     if not new.readable.any():
@@ -65,9 +64,10 @@ def add_examples(model: Model, new: ExampleTable) -> tuple[Model, Changes]:
         spelled = {one_spelling(label): label for label in old.labels.tolist()}
         new = replace(new, labels=np.array([spelled.get(one_spelling(label), label) for label in new.labels.tolist()]))
     new = replace(new, added=np.ones(len(new), bool))
-    present = set(zip(old.hashes, old.labels.tolist(), strict=True))
-    fresh = np.array([not key[0] or key not in present for key in zip(new.hashes, new.labels.tolist(), strict=True)])
-    return _refit(model, np.ones(len(old), bool), new[fresh], int((~fresh).sum()))
+    present = set(zip(old.hashes, old.labels.tolist(), old.boxes, strict=True))
+    keys = zip(new.hashes, new.labels.tolist(), new.boxes, strict=True)
+    fresh = np.array([not key[0] or key not in present for key in keys])
+    return _refit(model, ~model.task.superseded(old, new), new[fresh], int((~fresh).sum()))
 
 
 def remove_examples(model: Model, examples: Iterable[str | int], classes: Iterable[Any]) -> tuple[Model, Changes]:

@@ -39,9 +39,12 @@ def export_model(
     if size and not portable:
         raise InputError("Only a portable export has one size: ask for that too, or leave the size out.")
     if portable:
+        model.task.check_offers("--portable")
         width, height = _checked_size(size or model.featurizer.input_size)
         graph = _portable(model, width, height).SerializeToString()
         _check(model, graph, [(height, width)] * 2, ROUNDED_TOLERANCE if is_rounded(model) else TOLERANCE)
+    elif own := model.task.exported(model):
+        graph = own
     else:
         graph = one_at_a_time(_joined(model)).SerializeToString()
         _check(model, graph, [(model.featurizer.network.spec.size,) * 2, *CHECKED_SHAPES], TOLERANCE)

@@ -9,26 +9,25 @@ import numpy as np
 
 from handful.heads import Examples, HeldOut
 from handful.heads.parallel import one_thread_if_small
-from handful.heads.patches import trimmed
 from handful.heads.unlabelled import learn_unlabelled
-from handful.model.audit import audit_of
-from handful.model.groups import merge_copies
+from handful.model.decisions import NO_LABEL
 from handful.model.listing import GivenExamples
 from handful.model.model import Model, Provenance
 from handful.model.options import FitOptions
 from handful.model.pipeline import Pipeline
-from handful.model.reading import UnlabelledSet, read_source
+from handful.model.reading import UnlabelledSet
 from handful.model.scorer import scorer_of
-from handful.model.table import ExampleTable, objects
+from handful.model.table import ExampleTable
 from handful.progress import Progress, silent
 
 
 def fit(source: GivenExamples, options: FitOptions, progress: Progress = silent) -> tuple[Model, list[str]]:
     """The model, and what the user should know about its source."""
-    read = read_source(source, Pipeline.of(options), progress)
+    pipeline = Pipeline.of(options)
+    read = pipeline.task.read_source(source, pipeline, progress, adding=False)
     progress("Fitting", 0, None)
     model = fit_table(read.decisions.apply(read.table), read.pipeline, read.unlabelled)
-    lost = sorted(set(model.examples.labels.tolist()) - set(model.classes.tolist()))
+    lost = sorted(set(model.examples.labels.tolist()) - {*model.classes.tolist(), NO_LABEL})
     notes = [f"No example of {label} could be read, so the model lacks that class." for label in lost]
     if read.found:
         model = replace(model, provenance=replace(model.provenance, layout=read.found.layout))
@@ -48,13 +47,12 @@ def audit_table(
     The audited model has default limits, unless the head's audit has held examples out already.
     """
     table.check_fits()
-    studied = sum(len(study or b"") for study in table.studies[~table.excluded])
-    table = replace(table, patches=objects(trimmed(table.patches.tolist(), table.embeddings.shape[1], studied)))
+    table = pipeline.task.kept(table)
     examples, task = table[~table.excluded], pipeline.task
     pipeline = pipeline.with_names(examples.labels.tolist())
     with one_thread_if_small(len(examples)):
         grouping = task.grouping(examples, pipeline.options)
-        merged = merge_copies(examples, grouping.group, pipeline.head.name_vectors, task.merges_near_copies)
+        merged = task.merged(examples, grouping, pipeline)
     pipeline, found, unknown_clusters = _learn_from(unlabelled, pipeline, merged.examples)
     head = task.head(pipeline, merged.classes)
     solution = head.fit(merged.examples)
@@ -63,7 +61,7 @@ def audit_table(
         pipeline=pipeline,
         table=table,
         classes=merged.classes,
-        audit=audit_of(examples, merged, solution, pipeline.featurizer.reading),
+        audit=task.audit(examples, merged, solution, pipeline),
         scorer=scorer_of(head, solution.state),
         held_out=held_out,
         rule=task.rule.calibrate(held_out, pipeline.options, head.default_threshold),

@@ -39,7 +39,9 @@ class StoredExamples:
     groups: Any = None
     known_classes: Sequence[str] = ()
 
-    def find(self, fit_options: FitOptions, split: str, allow_unlabelled: bool = False) -> Source:
+    def find(
+        self, fit_options: FitOptions, split: str, allow_unlabelled: bool = False, with_boxes: bool = False
+    ) -> Source:
         """List the examples of a split. What the options say of classes and groups settles nested folders."""
         good = () if fit_options.good is None else label_texts(fit_options.good)
         return find_examples(
@@ -50,6 +52,7 @@ class StoredExamples:
             allow_unlabelled=allow_unlabelled,
             known_classes=[*self.known_classes, *good],
             folders_are_groups=fit_options.groups == "folder",
+            with_boxes=with_boxes,
         )
 
 

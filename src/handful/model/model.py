@@ -150,9 +150,9 @@ class Model:
         if features.vector is None:
             status = Status.UNKNOWN if features.out_of_scale else Status.ERROR
             return self.task.prediction(features.sample.path, status, error=features.error)
-        return self._prediction(features.sample.path, self.scorer.outputs(features, self.rule))
+        return self.task.predict(self, features)
 
-    def _prediction(self, path: str | None, outputs: Outputs) -> Prediction:
+    def prediction_from(self, path: str | None, outputs: Outputs) -> Prediction:
         probabilities, unknown_score = outputs["probabilities"], float(outputs["unknown_score"])
         closest = self.classes[[probabilities.argmax()]].tolist()[0]
         status, label = (Status.UNKNOWN, None) if self.rule.is_unknown(unknown_score) else (Status.KNOWN, closest)
@@ -165,7 +165,7 @@ class Model:
 
     def classify_vectors(self, vectors: np.ndarray) -> list[Prediction]:
         return [
-            self._prediction(None, {"probabilities": probabilities, "unknown_score": unknown_score})
+            self.prediction_from(None, {"probabilities": probabilities, "unknown_score": unknown_score})
             for probabilities, unknown_score in zip(*self.scorer(vectors), strict=True)
         ]
 
@@ -195,10 +195,4 @@ class Model:
     def row(self, prediction: Prediction, detailed: bool = False) -> dict[str, Any]:
         """A row of `handful predict`. A detailed one has the probabilities, and as `drawn` what the task draws."""
         row = {column: getattr(prediction, column) for column in self.columns}
-        if detailed:
-            row |= dict.fromkeys(self.probability_columns)
-        if detailed and (outputs := prediction.outputs):
-            row |= zip(self.probability_columns, outputs["probabilities"].tolist(), strict=True)
-            if self.task.drawn:
-                row["drawn"] = {name: outputs[name].tolist() for name in self.task.drawn}
-        return row
+        return row | self.task.beyond_columns(self, prediction, detailed)

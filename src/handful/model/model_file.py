@@ -115,7 +115,12 @@ def _store_examples(table: ExampleTable, audit: Audit) -> tuple[Record, Arrays]:
         arrays["signatures"] = signature_matrix(examples)
     for name, ends in BYTE_COLUMNS.items():
         if any(kept := [content or b"" for content in getattr(examples, name)]):
-            arrays |= {name: np.frombuffer(b"".join(kept), np.int8), ends: np.cumsum(list(map(len, kept)))}
+            places = {content: place for place, content in enumerate(dict.fromkeys(kept))}
+            arrays |= {name: np.frombuffer(b"".join(places), np.int8), ends: np.cumsum(list(map(len, places)))}
+            if len(places) < len(kept):  # Equal rows, such as the boxes of one frame, are stored once.
+                arrays[f"{name}_of_rows"] = np.array([places[content] for content in kept])
+    if any(examples.boxes):
+        arrays["boxes"] = np.array([box or [np.nan] * 4 for box in examples.boxes], np.float64)
     return record, arrays
 
 
@@ -136,9 +141,10 @@ def _restore_examples(record: Record, arrays: Arrays) -> tuple[ExampleTable, Aud
         table.signatures[:] = objects(row.tobytes() if row.any() else None for row in arrays["signatures"])
     for name, ends in BYTE_COLUMNS.items():
         if name in arrays:
-            getattr(table, name)[:] = objects(
-                one.tobytes() or None for one in np.split(arrays[name], arrays[ends][:-1])
-            )
+            contents = objects(one.tobytes() or None for one in np.split(arrays[name], arrays[ends][:-1]))
+            getattr(table, name)[:] = contents[arrays.get(f"{name}_of_rows", slice(None))]
+    if "boxes" in arrays:
+        table.boxes[:] = objects(None if np.isnan(box[0]) else tuple(box) for box in arrays["boxes"].tolist())
     audit = Audit(
         path=table.names,
         label=table.labels,

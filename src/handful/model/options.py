@@ -18,6 +18,7 @@ from handful.errors import InputError
 
 Location = str | os.PathLike[str]
 DEFAULT_TASK = "classification"
+TASK_FOR_BOXES = "detection"  # what the commands fit on a source with boxes, unless an option chooses a task
 DEFAULT_RATE = 0.05
 DEFAULT_ESCAPE_RATE = 0.1  # nine defective parts can promise this
 DEFAULT_REVIEW_RATE = 0.2

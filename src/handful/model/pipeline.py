@@ -29,6 +29,7 @@ TASKS: Registry[type[Task]] = Registry(
     "handful.tasks",
     {
         "classification": "handful.tasks.classification:Classification",
+        "detection": "handful.tasks.detection.task:ObjectDetection",
         "inspection": "handful.tasks.inspection.task:Inspection",
     },
 )

@@ -21,6 +21,7 @@ class Status(StrEnum):
     KNOWN = "known"
     UNKNOWN = "unknown"
     ERROR = "error"
+    EMPTY = "empty"  # a frame in which no object was found
 
 
 @dataclass(frozen=True)

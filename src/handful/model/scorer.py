@@ -93,5 +93,7 @@ class GraphScorer(Scorer):
     def outputs(self, features: Features, rule: Rule) -> Outputs:
         if self.takes_vectors:
             return super().outputs(features, rule)
-        given = {"vector": features.vector, "tokens": features.tokens} | rule.limits(self.inputs)
+        return self.run({"vector": features.vector, "tokens": features.tokens} | rule.limits(self.inputs))
+
+    def run(self, given: dict[str, Any]) -> Outputs:
         return dict(zip(self.shapes, self._session.run(None, given), strict=True))

@@ -52,6 +52,7 @@ class ExampleTable:
         signatures: The bytes by which other shots of the same object are recognised, or None.
         patches: What is kept of the example's patch tokens, if the featurizer gives any; otherwise None.
         studies: What else the task has worked out from the image and needs in order to fit again, or None.
+        boxes: The part of the image that is the example, as x0, y0, x1 and y1; or None for all of it.
         paths: The file on this machine, or None. The model file does not keep it.
     """
 
@@ -68,6 +69,7 @@ class ExampleTable:
     signatures: np.ndarray = _column(None)
     patches: np.ndarray = _column(None)
     studies: np.ndarray = _column(None)
+    boxes: np.ndarray = _column(None)
     paths: np.ndarray = _column(None)
 
     def __post_init__(self) -> None:
@@ -83,7 +85,7 @@ class ExampleTable:
         table = cls(np.zeros((len(labels), width), np.float32), labels)
         for row, features in enumerate(samples):
             table.hashes[row], table.errors[row] = features.key, features.error
-            table.signatures[row] = features.signature
+            table.signatures[row], table.boxes[row] = features.signature, features.sample.box
             if features.vector is not None:
                 table.embeddings[row] = features.vector
             if features.tokens is not None and with_patches:

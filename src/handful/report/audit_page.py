@@ -21,9 +21,13 @@ MOST_GALLERIES, MOST_IN_GALLERY = 60, 12  # of groups, and of clusters of unlabe
 
 
 def write_audit_page(target: Path, title: str, model: Model, summary: list[str], notes: list[str]) -> None:
+    sections = [*model.task.example_sections(model), Section("Provenance", provenance_lines(model))]
+    write_page(target, title, summary, notes, sections)
+
+
+def example_sections(model: Model) -> list[Section]:
     page = _AuditPage(model)
-    sections = [page.suspects(), page.groups(), page.clusters(), page.classes(), page.left_out()]
-    write_page(target, title, summary, notes, [*sections, Section("Provenance", provenance_lines(model))])
+    return [page.suspects(), page.groups(), page.clusters(), page.classes(), page.left_out()]
 
 
 class _AuditPage:

@@ -4,12 +4,11 @@ from typing import Any
 
 from handful.metrics.description import account, fingerprint
 from handful.model.model import Model
-from handful.report.findings import audit_summary, groups_summary
 
 
 def model_summary(model: Model, estimate: Any = None) -> list[str]:
     """What was found in the examples, and what to expect. `estimate` is the task's, if one was made."""
-    return [audit_summary(model), *groups_summary(model), *model.task.summary(model, estimate)]
+    return [*model.task.examples_summary(model), *model.task.summary(model, estimate)]
 
 
 def provenance_lines(model: Model) -> list[str]:

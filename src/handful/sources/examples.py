@@ -10,7 +10,6 @@ from pathlib import Path
 from handful.errors import InputError
 from handful.sources.archives import LINKS, enclosing_archive, unpack
 from handful.sources.box_detection import BoxesFound, boxes_in
-from handful.sources.boxes import read_boxes
 from handful.sources.folders import is_occasion
 from handful.sources.layouts import read_layout, tables_among
 from handful.sources.options import Request, SourceOptions
@@ -79,7 +78,11 @@ def sources_in(folder: Path) -> list[Path]:
 
 
 def _read(path: Path, request: Request) -> Source:
-    return read_boxes(path, request) if request.with_boxes else _read_whole_images(path, request)
+    if not request.with_boxes:
+        return _read_whole_images(path, request)
+    from handful.sources.boxes import read_boxes  # It needs NumPy, which `handful --help` must not wait for.
+
+    return read_boxes(path, request)
 
 
 def _read_whole_images(path: Path, request: Request) -> Source:

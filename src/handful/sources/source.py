@@ -5,7 +5,6 @@ import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from handful.boxes import Box
 from handful.errors import InputError
 from handful.sources.left_out import LeftOut
 from handful.sources.left_out import listing as listing
@@ -49,7 +48,7 @@ class Source:
     groups: list[str] | None = None
     confirmed: list[bool] | None = None
     labelled_by: list[str] | None = None
-    boxes: list[Box | None] | None = None
+    boxes: list[tuple[float, float, float, float] | None] | None = None
 
     def column(self, name: str) -> list[str]:
         """One of the table's other columns, whatever the case and punctuation of its header."""

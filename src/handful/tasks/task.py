@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,22 +13,33 @@ from handful.errors import InputError
 from handful.features.featurizer import Featurizer
 from handful.features.samples import Features
 from handful.groups import Grouping
-from handful.heads import Head
+from handful.heads import Fit, Head
+from handful.heads.patches import trimmed
 from handful.images import ImageInput
+from handful.metrics import counts
 from handful.metrics.comparison import Judged, judge_answers
+from handful.metrics.description import audit_rows
 from handful.metrics.evaluation import evaluate
-from handful.metrics.testing import TestRun
-from handful.model.groups import grouping_of
+from handful.metrics.suspects import needing_attention
+from handful.metrics.testing import TestRun, run_test
+from handful.model.audit import COLUMNS, Audit, audit_of
+from handful.model.groups import Merged, grouping_of, merge_copies
+from handful.model.listing import GivenExamples
 from handful.model.model import Model
 from handful.model.options import FitOptions
 from handful.model.pipeline import Pipeline
+from handful.model.reading import ReadSource, read_source
 from handful.model.rule import Outputs, Prediction, Rule, Status
-from handful.model.table import ExampleTable
+from handful.model.table import ExampleTable, objects
 from handful.progress import Progress, silent
+from handful.report.audit_page import example_sections
 from handful.report.evaluation_page import answer_sections
-from handful.report.findings import threshold_summary
+from handful.report.findings import audit_summary, groups_summary, reason, threshold_summary
 from handful.report.measured import answers_summary
 from handful.report.page import Gallery, Section
+
+Listing = tuple[Sequence[str], Iterable[Mapping[str, Any]]]
+"""Columns, and rows that have them."""
 
 
 @dataclass(frozen=True)
@@ -83,8 +94,19 @@ class Task:
     """What the review page says will follow, before it makes a new class."""
     other_labels: ClassVar[str] = "unknown"
     """What `evaluate` takes a label for that is none of the model's classes."""
+    lacks: ClassVar[tuple[str, ...]] = ()
+    """The commands and flags that `check_offers` refuses."""
+    annotation_writers: ClassVar[Mapping[str, Callable[..., None]]] = {}
+    """By format, what takes the classes, the rows of `predict` and a target, and writes them for another tool."""
+
+    def check_offers(self, feature: str) -> None:
+        if feature in self.lacks:
+            raise InputError(f"A model for {self.name} does not work with {feature}.")
 
     # Fitting
+
+    def read_source(self, source: GivenExamples, pipeline: Pipeline, progress: Progress, adding: bool) -> ReadSource:
+        return read_source(source, pipeline, progress, adding)
 
     def check_labels(self, labels: np.ndarray, options: FitOptions) -> None:
         """Refuse, before any image is read, a source whose labels do not suit the options."""
@@ -104,14 +126,54 @@ class Task:
         """Another featurizer, if the images' table shows that they should be read again with it."""
         return None
 
+    def superseded(self, old: ExampleTable, new: ExampleTable) -> np.ndarray:
+        """True for the old examples that must go when the new ones are added."""
+        return np.zeros(len(old), bool)
+
+    def kept(self, table: ExampleTable) -> ExampleTable:
+        """The table as the model keeps it, with no more patches than its file has room for."""
+        studied = sum(len(study or b"") for study in table.studies[~table.excluded])
+        return replace(table, patches=objects(trimmed(table.patches.tolist(), table.embeddings.shape[1], studied)))
+
     def grouping(self, examples: ExampleTable, options: FitOptions) -> Grouping:
         return grouping_of(examples, options.groups)
+
+    def merged(self, examples: ExampleTable, grouping: Grouping, pipeline: Pipeline) -> Merged:
+        """What the head is given."""
+        return merge_copies(examples, grouping.group, pipeline.head.name_vectors, self.merges_near_copies)
 
     def head(self, pipeline: Pipeline, classes: np.ndarray) -> Head:
         """The head to fit, for these sorted labels."""
         return pipeline.head.build(pipeline.featurizer.spaces)
 
+    def audit(self, examples: ExampleTable, merged: Merged, fit: Fit, pipeline: Pipeline) -> Audit:
+        return audit_of(examples, merged, fit, pipeline.featurizer.reading)
+
     # Predictions
+
+    def predict(self, model: Model, features: Features) -> Prediction:
+        """For a readable sample."""
+        return model.prediction_from(features.sample.path, model.scorer.outputs(features, model.rule))
+
+    def beyond_columns(self, model: Model, prediction: Prediction, detailed: bool) -> dict[str, Any]:
+        """What a sample's row holds beside the prediction's columns, as plain JSON values."""
+        row: dict[str, Any] = dict.fromkeys(model.probability_columns) if detailed else {}
+        if detailed and (outputs := prediction.outputs):
+            row |= zip(model.probability_columns, outputs["probabilities"].tolist(), strict=True)
+            if self.drawn:
+                row["drawn"] = {name: outputs[name].tolist() for name in self.drawn}
+        return row
+
+    def records(self, row: Mapping[str, Any]) -> list[dict[str, Any]]:
+        """What the user gets for a row. Jobs handle one row a sample, and only the output makes several of it."""
+        return [dict(row)]
+
+    def settings(self, model: Model) -> dict[str, Any]:
+        """What a run may choose beside the model file. Each row holds it, so that a resumed job can compare."""
+        return {}
+
+    def with_min_score(self, model: Model, min_score: float) -> Model:
+        raise InputError("Only a model that finds objects has a least score: fit one on a source with boxes.")
 
     def confidence(self, model: Model, outputs: Outputs) -> float:
         """The chance that the closest class is right."""
@@ -131,17 +193,29 @@ class Task:
 
     def check_draws(self) -> None:
         if not self.drawn:
-            raise InputError("Only a model that inspects parts has heat maps: fit one with --good.")
+            raise InputError(
+                "Only a model that inspects parts has heat maps: fit one with --good, or a detector on boxes."
+            )
 
     def draw(self, model: Model, outputs: Outputs, picture: Image.Image) -> Image.Image:
         """The upright picture, at any size, with the `drawn` outputs of its prediction over it."""
         return picture
+
+    def exported(self, model: Model) -> bytes | None:
+        """The checked ONNX file, if the task's answer is not one class a sample."""
+        return None
 
     # Metrics
 
     def estimate(self, model: Model, progress: Progress = silent) -> Any:
         """What to expect of new images, from the model's own examples. None if the task makes no estimate."""
         return None
+
+    def test(
+        self, model: Model, source: GivenExamples, progress: Progress = silent, rule: str | None = None
+    ) -> TestRun:
+        """The model's answers on labelled images. `rule` says which of them show one object."""
+        return run_test(model, source, progress, rule)
 
     def evaluate(self, run: TestRun) -> Any:
         """Figures from a model's answers on labelled images. The result has `run` and `rows()`."""
@@ -157,11 +231,28 @@ class Task:
         """The rows of `predict --counts`, from the images' probabilities and whether each was called unknown."""
         raise InputError(f"Counts are not corrected for {self.name}: count the rows of handful predict.")
 
+    def count_listing(self, model: Model, rows: Iterable[Mapping[str, Any]], progress: Progress = silent) -> Listing:
+        """What `predict --counts` lists, from detailed rows."""
+        return counts.COLUMNS, counts.count_rows(model, rows, progress)
+
+    def audit_listing(self, model: Model) -> Listing:
+        """What `handful audit` lists. Each row also has its `group`."""
+        return COLUMNS, audit_rows(model)
+
     def description(self, model: Model) -> dict[str, Any]:
         """Further plain data for `handful info` and `GET /model`."""
         return {}
 
     # Words
+
+    def examples_summary(self, model: Model) -> list[str]:
+        """What was found in the examples. The first sentence sums up the audit."""
+        return [audit_summary(model), *groups_summary(model)]
+
+    def suspects(self, model: Model) -> list[dict[str, Any]]:
+        """The audit's rows that need attention, the worst first, each with its reason as `why`."""
+        rows = model.audit.rows()
+        return [rows[index] | {"why": reason(model, index)} for index in needing_attention(model)]
 
     def summary(self, model: Model, estimate: Any) -> list[str]:
         """What to expect of the model. `estimate` is None where none was made, as in `handful info`."""
@@ -189,6 +280,10 @@ class Task:
 
     def why_outlier(self, model: Model, row: int) -> str:
         return "looks like none of the classes"
+
+    def example_sections(self, model: Model) -> list[Section]:
+        """The body of the report of `fit`."""
+        return example_sections(model)
 
     def example_galleries(self, model: Model, row: int) -> list[Gallery]:
         """Further pictures for a suspect example in the report of `fit`."""

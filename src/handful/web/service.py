@@ -90,10 +90,11 @@ class Service:
         model, features = ready.model, ready.model.featurizer.features_of(content)
         prediction = model.predict(features)
         row = model.row(prediction) | {"path": name}
-        record = rounded(row, model.columns) | {"id": secrets.token_hex(12), "fingerprint": ready.fingerprint}
+        answer = {"id": secrets.token_hex(12), "fingerprint": ready.fingerprint}
+        record, *others = (rounded(one, model.columns) | answer for one in model.task.records(row))
         pictures = ready.pictures(content, prediction, shown)
         self._account_for(ready, row, record, content, features.key, time.perf_counter() - started)
-        return [record | pictures]
+        return [record | pictures, *others]
 
     def _account_for(
         self, ready: ReadyModel, row: Record, record: Record, content: bytes, key: str, seconds: float

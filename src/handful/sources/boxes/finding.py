@@ -76,7 +76,7 @@ def _rows_of(frames: Sequence[AnnotatedFrame], source: Source) -> Source:
         source.paths.extend([frame.path] * len(labels))
         source.names.extend([relative_name(frame.path, source.root)] * len(labels))
         source.labels.extend(labels)
-        boxes += [(x0, y0, x1, y1) for x0, y0, x1, y1 in frame.boxes.tolist()] or [None]
+        boxes += map(tuple, frame.boxes.tolist()) if frame.labels else [None]
     return replace(source, boxes=boxes)
 
 
@@ -121,10 +121,10 @@ def _lists_many(file: Path) -> bool:
 
 def _split_of(files: list[Path], folder: Path, request: Request, notes: list[str]) -> list[Path]:
     """The files that may be annotations of the wanted part of a data set."""
-    listed = {}  # Pascal VOC names the images of each part in a list.
-    for part in ("train", "val", "test"):
-        if (names := folder / "ImageSets" / "Main" / f"{part}.txt").is_file():
-            listed |= dict.fromkeys(names.read_text("utf-8", "replace").split(), part)
+    listed: dict[str, str] = {}  # Pascal VOC names the images of each part in a list.
+    for name in ("train", "val", "test"):
+        if (names := folder / "ImageSets" / "Main" / f"{name}.txt").is_file():
+            listed |= dict.fromkeys(names.read_text("utf-8", "replace").split(), name)
     parts = defaultdict(list)
     for file in files:
         if file.suffix.lower() in TABLE_SUFFIXES | {".xml"} and not _CLASS_LISTS.fullmatch(file.name):

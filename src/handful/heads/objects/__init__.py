@@ -1,0 +1,1 @@
+"""Finds and names the objects in a frame."""

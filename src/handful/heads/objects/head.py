@@ -1,0 +1,258 @@
+"""The detector as a head: it audits the boxes, fits without the bad ones, and tests itself on held-out frames."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from safetensors.numpy import load
+
+from handful.boxes import SAME_OBJECT, areas, intersections, iou, match
+from handful.heads.base import NO_CLASS, Array, Fit, Head, HeldOut
+from handful.heads.examples import Examples, number_by_appearance
+from handful.heads.objects import network
+from handful.heads.objects.learning import View, learn, smallest_size
+from handful.heads.objects.naming import SURE, Contents, Naming, bank_of, learn_names
+from handful.heads.objects.network import Found, Level
+
+MOST_FOLDS = 10
+MOST_WEIGHT = 6  # of an object of a rare class
+LEAST_SCORE = 0.1  # of the threshold; below this a candidate is noise
+STRAY_SUPPORT = 0.3  # A box with under this share of its class's usual support is stray.
+NEARBY = 0.1  # the IoU from which a found box is about the same object as a drawn one
+OUTPUTS: dict[str, list[int | str]] = {
+    "boxes": ["objects", 4],
+    "object_score": ["objects"],
+    "probabilities": ["objects", "classes"],
+    "unknown_score": ["objects"],
+}
+PLAIN, MIRRORED, SMALLER, RESCALED = "plain", "mirrored", "smaller", "rescaled"
+"""The views of a frame. Examples may have the first three, of which the third is mirrored too."""
+
+
+class EncodedFrame(NamedTuple):
+    """What the featurizer makes of a frame: its (width, height), and each view's levels, the finest first."""
+
+    size: np.ndarray
+    views: dict[str, list[np.ndarray]]
+
+    @classmethod
+    def of(cls, content: bytes) -> "EncodedFrame":
+        arrays, views = load(content), dict[str, list[np.ndarray]]()
+        for view in (PLAIN, MIRRORED, SMALLER, RESCALED):
+            if levels := sum(name.startswith(view) for name in arrays):
+                views[view] = [arrays[f"{view}/{number}"] for number in range(levels)]
+        return cls(arrays["size"], views)
+
+
+@dataclass(frozen=True, kw_only=True)
+class BoxedExamples(Examples):
+    """One row a box. `duplicate_group` numbers the frames from 0, and `patches` holds each frame's `EncodedFrame`.
+
+    Attributes:
+        boxes: (examples, 4) in pixels. Where the label is `NO_CLASS`, it is a region, or NaN for an empty frame.
+    """
+
+    boxes: np.ndarray
+
+
+class Candidates(NamedTuple):
+    """What was found in the example frames, each by a detector that had not seen it.
+
+    Attributes:
+        frame: (candidates,) the number of its frame.
+        boxes: (candidates, 4) in shares of the frame.
+        matched: (candidates,) the example that it stands for, or -1.
+        overlap: (candidates,) its greatest IoU with any drawn box.
+    """
+
+    frame: np.ndarray
+    boxes: np.ndarray
+    scores: np.ndarray
+    contents: np.ndarray
+    matched: np.ndarray
+    overlap: np.ndarray
+
+
+def count_threshold(scores: np.ndarray, objects: int) -> float:
+    """The score above which there are as many candidates as objects, so that a count is right on average."""
+    ranked = np.append(np.sort(scores)[::-1], np.zeros(objects + 1))
+    return max(float(ranked[objects - 1] + ranked[objects]) / 2, LEAST_SCORE)
+
+
+class ObjectHead(Head):
+    """Its `held_out` has the unknown scores of the objects that were found, and these details of every candidate.
+
+    `frame`, `boxes`, `scores` and `matched` are those of `Candidates`. `classes` is the class that it was taken for,
+    `unknown` its unknown score, and `unboxed` the suspicion that it is an object which nobody boxed. Beside these,
+    `min_score` holds the threshold.
+    """
+
+    name = "objects"
+    default_threshold = 1.0
+    knows_groups = needs_patches = True
+
+    def __init__(self, spaces: tuple[int, ...], levels: int) -> None:
+        super().__init__(spaces)
+        self.levels = levels
+
+    def fit(self, examples: Examples) -> Fit:
+        assert isinstance(examples, BoxedExamples)
+        frames = _Frames(examples)
+        labels, is_object = examples.labels, examples.labels != NO_CLASS
+        checked = is_object & frames.has_classmates()
+        states, candidates = frames.cross_validate(is_object)
+        stray = np.where(checked, frames.stray_suspicion(candidates), 0)
+        misdrawn = np.where(checked, frames.misdrawn_suspicion(candidates), 0)
+        unboxed = _unboxed_suspicion(candidates)
+        bad_box = np.maximum(stray, misdrawn) > SURE
+        trusted = is_object & ~bad_box
+        contents = frames.contents()
+        naming = learn_names(contents, labels, frames.fold, trusted, checked)
+        mislabelled = naming.wrong > SURE
+        if bad_box.any() or (unboxed > SURE).any():
+            states, candidates = frames.cross_validate(trusted, [part[unboxed > SURE] for part in candidates[:2]])
+        means, known = contents.means(len(labels)), trusted & ~mislabelled
+        state = states[-1] | {"class_weights": naming.weights[-1]} | bank_of(means[trusted], labels[trusted])
+        return Fit(
+            state,
+            suspicion=np.max([stray, misdrawn, naming.wrong], axis=0),
+            believed=np.select([bad_box, mislabelled], [NO_CLASS, naming.rival], labels),
+            checked=checked | ~is_object,
+            details={"stray": stray, "badly_drawn": misdrawn, "wrong_label": naming.wrong},
+            held_out=frames.held_out(candidates, naming, means, trusted, known & checked),
+        )
+
+    def score(self, state: Mapping[str, Array], queries: Sequence[Array]) -> Any:
+        """The `OUTPUTS` for the levels of one frame. Boxes are in shares of its width and height."""
+        boxes, scores, contents = network.detect(state, [Level.of(tokens) for tokens in queries])
+        return boxes, scores, network.class_probabilities(state, contents), network.unknown_scores(state, contents)
+
+    def graph(self, state: Mapping[str, np.ndarray]) -> bytes:
+        from handful.graphs.builder import GraphBuilder, tensor  # onnx is slow to import
+        from handful.graphs.tracing import Traced
+
+        graph, names = GraphBuilder(), [f"level_{number}" for number in range(self.levels)]
+        results = self.score(state, [Traced(graph, name, np.int8) for name in names])
+        inputs = [tensor(name, np.int8, [f"{name}_rows", f"{name}_columns", network.WIDTH]) for name in names]
+        outputs = [
+            tensor(graph.rename(result.name, name), np.float32, shape)
+            for result, (name, shape) in zip(results, OUTPUTS.items(), strict=True)
+        ]
+        return bytes(graph.model(inputs, outputs).SerializeToString())
+
+
+def _unboxed_suspicion(candidates: Candidates) -> np.ndarray:
+    """For a candidate that is near no drawn box: the share of the drawn objects that were found less surely."""
+    drawn = np.sort(candidates.scores[candidates.matched >= 0])
+    rank = np.searchsorted(drawn, candidates.scores) / (len(drawn) + 1)
+    return np.where(candidates.overlap < 2 * NEARBY, rank, 0)
+
+
+class _Frames:
+    """The examples, frame by frame, in folds that keep each group of frames whole."""
+
+    def __init__(self, examples: BoxedExamples) -> None:
+        assert examples.patches is not None
+        self.labels, self.frame = examples.labels, examples.duplicate_group
+        first = np.unique(self.frame, return_index=True)[1]
+        self.encoded = [EncodedFrame.of(content) for content in examples.patches[first]]
+        self.boxes = examples.boxes / np.tile([frame.size for frame in self.encoded], 2)[self.frame]
+        self.rows = [np.flatnonzero((self.frame == n) & ~np.isnan(self.boxes[:, 0])) for n in range(len(first))]
+        # The groups with objects are dealt out first, so that no fold has all of them.
+        order, self.fold = np.argsort(self.labels == NO_CLASS, kind="stable"), np.empty(len(examples), int)
+        self.fold[order] = number_by_appearance(examples.things[order]) % MOST_FOLDS
+        self.frame_fold = self.fold[first]
+        patches = np.array([np.prod(frame.views[PLAIN][0].shape[:2]) for frame in self.encoded])
+        self.smallest = smallest_size(np.sqrt(areas(self.boxes) * patches[self.frame])[self.labels != NO_CLASS])
+
+    def has_classmates(self) -> np.ndarray:
+        """(examples,) whether another fold has a box of the same class."""
+        pairs = np.unique(np.column_stack([self.labels, self.fold]), axis=0)
+        return np.bincount(pairs[:, 0] + 1)[self.labels + 1] > 1
+
+    def _views(self, weights: np.ndarray, ignored: Sequence[np.ndarray] = ()) -> list[tuple[int, str, View]]:
+        """Each view with its frame and its name. `ignored` are the frames and the boxes of further regions."""
+        views = []
+        for number, (frame, rows) in enumerate(zip(self.encoded, self.rows, strict=True)):
+            regions = ignored[1][ignored[0] == number] if ignored else np.zeros((0, 4))
+            boxes, its_weights = (
+                np.vstack([self.boxes[rows], regions]),
+                np.append(weights[rows], np.zeros(len(regions))),
+            )
+            for name, tokens in frame.views.items():
+                seen = boxes if name == PLAIN else np.abs([1, 0, 1, 0] - boxes[:, [2, 1, 0, 3]])
+                views.append((number, name, View(tokens, self.frame_fold[number], seen, its_weights, self.smallest)))
+        return views
+
+    def contents(self) -> Contents:
+        frames, names, views = zip(*self._views(np.ones(len(self.labels))), strict=True)
+        return Contents.of(views, [self.rows[frame] for frame in frames], [name != PLAIN for name in names])
+
+    def cross_validate(
+        self, trusted: np.ndarray, ignored: Sequence[np.ndarray] = ()
+    ) -> tuple[list[dict[str, np.ndarray]], Candidates]:
+        """Learn from the trusted boxes. All that were drawn are used to judge the candidates."""
+        counts = np.bincount(self.labels[trusted], minlength=self.labels.max() + 1).clip(1)
+        views = self._views(trusted * np.sqrt(counts.max() / counts).clip(1, MOST_WEIGHT)[self.labels], ignored)
+        states, maps = learn([view for _, _, view in views], self.fold.max() + 1)
+        parts = [
+            self._judged(frame, network.detect(states[view.fold], view.levels, its_maps))
+            for (frame, name, view), its_maps in zip(views, maps, strict=True)
+            if name == PLAIN
+        ]
+        return states, Candidates(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _judged(self, frame: int, found: Found) -> Candidates:
+        """A candidate that lies in a region and stands for no object is dropped."""
+        rows = self.rows[frame]
+        objects, regions = rows[self.labels[rows] != NO_CLASS], self.boxes[rows[self.labels[rows] == NO_CLASS]]
+        overlaps = iou(found.boxes, self.boxes[objects])
+        matched = np.append(objects, -1)[match(overlaps)]
+        covered = intersections(found.boxes[:, None], regions[None]).max(1, initial=0) / areas(found.boxes)
+        candidates = Candidates(np.full(len(matched), frame), *found, matched, overlaps.max(1, initial=0))
+        return Candidates(*(part[(matched >= 0) | (covered < SAME_OBJECT)] for part in candidates))
+
+    def _beside(self, candidates: Candidates) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """For each frame: its examples, its candidates, and the IoU of the ones with the others."""
+        found = [np.flatnonzero(candidates.frame == frame) for frame in range(len(self.rows))]
+        pairs = zip(self.rows, found, strict=True)
+        return [(rows, own, iou(self.boxes[rows], candidates.boxes[own])) for rows, own in pairs]
+
+    def stray_suspicion(self, candidates: Candidates) -> np.ndarray:
+        """(examples,) from 0 to 1, by how little was found in each box, beside what is usual for its class."""
+        support = np.zeros(len(self.labels))
+        for rows, own, overlaps in self._beside(candidates):
+            support[rows] = (candidates.scores[own] * (overlaps / SAME_OBJECT).clip(0, 1)).max(1, initial=0)
+        usual = np.zeros(len(support))
+        for label in np.unique(self.labels):
+            usual[self.labels == label] = np.median(support[self.labels == label])
+        # Where a class is hardly ever found, finding nothing says nothing.
+        return np.asarray((usual > LEAST_SCORE) / (1 + ((support + 0.01) / (STRAY_SUPPORT * usual + 0.01)) ** 4))
+
+    def misdrawn_suspicion(self, candidates: Candidates) -> np.ndarray:
+        """(examples,) high for a box that stands for no candidate, and lies askew on a sure one that has no box."""
+        suspicion, drawn = np.zeros(len(self.labels)), np.sort(candidates.scores[candidates.matched >= 0])
+        sureness = np.searchsorted(drawn, candidates.scores) / (len(drawn) + 1) * (candidates.matched < 0)
+        for rows, own, overlaps in self._beside(candidates):
+            askew = (overlaps > NEARBY) * ((SAME_OBJECT - overlaps) / NEARBY).clip(0, 1)
+            suspicion[rows] = (np.sqrt(sureness[own]) * askew).max(1, initial=0)
+        suspicion[candidates.matched[candidates.matched >= 0]] = 0
+        return suspicion * len(drawn) / max((self.labels != NO_CLASS).sum(), 1)  # A poor detector is no judge.
+
+    def held_out(
+        self, candidates: Candidates, naming: Naming, means: np.ndarray, trusted: np.ndarray, known: np.ndarray
+    ) -> HeldOut:
+        """The candidates that stand for `known` examples give the unknown scores."""
+        min_score = count_threshold(candidates.scores, int((self.labels != NO_CLASS).sum()))
+        fold = self.frame_fold[candidates.frame]
+        classes, unknown = np.zeros(len(fold), int), np.zeros(len(fold))
+        for number in np.unique(fold):
+            own, rest = fold == number, trusted & (self.fold != number)
+            classes[own] = network.linear(candidates.contents[own], naming.weights[number]).argmax(1)
+            if rest.any():
+                unknown[own] = network.unknown_scores(bank_of(means[rest], self.labels[rest]), candidates.contents[own])
+        tested = (candidates.matched >= 0) & known[candidates.matched] & (candidates.scores >= min_score)
+        details = {name: getattr(candidates, name) for name in ("frame", "boxes", "scores", "matched")}
+        details |= {"classes": classes, "unknown": unknown, "unboxed": _unboxed_suspicion(candidates)}
+        return HeldOut(unknown[tested], np.ones(tested.sum()), details | {"min_score": np.array([min_score])})

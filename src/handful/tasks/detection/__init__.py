@@ -1,0 +1,1 @@
+"""Detection: find, name and count the objects in a frame."""
