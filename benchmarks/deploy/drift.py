@@ -120,7 +120,8 @@ def trial(pools: dict[str, ByClass], random: np.random.Generator) -> Iterator[tu
         for _ in range(BATCHES if harms or change == "harmless" else 0):
             yield "harmful" if harms else "harmless", check_drift(model, drawn(rows, BATCH, random)).drifted
         if harms:
-            yield "stream: harm seen", alarms(RecentDrift(model), stream[:100] + drawn(rows, 100, random)) > 0
+            kind = "stream: wrong answers seen" if now_right <= right - 0.15 else "stream: only rejections seen"
+            yield kind, alarms(RecentDrift(model), stream[:100] + drawn(rows, 100, random)) > 0
         if harms and change in CAMERAS:
             yield from {"rejected": now_rejected, "mended": mended(model, examples, pools[change], random)}.items()
 
