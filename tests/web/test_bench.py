@@ -1,15 +1,21 @@
 """The page of `handful serve`."""
 
+import json
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
+from PIL import Image, ImageDraw
 from playwright.sync_api import expect
 
+from benchmarks.deploy.serve_load import series
+from handful import ObjectDetector
 from handful.model.fitting import fit
 from handful.model.listing import StoredExamples
 from handful.web.api import create_api
 from handful.web.listening import Access
+from handful.web.monitoring import AnswerLog
 from handful.web.service import ReadyModel, Service
 from tests.making import write_patterns
 from tests.web.driving import drop, png, write_files
@@ -108,3 +114,33 @@ def test_the_page_follows_drift_problems_and_a_new_model_and_its_text_fits(model
             page.screenshot(path=Path(folder, f"bench {width} {scheme}.png"), full_page=True)
     service.switch_to(ReadyModel(model))
     expect(page.locator(".notices")).to_be_hidden()
+
+
+def scattered(seed, count=3):
+    """A frame with so many discs, and their boxes."""
+    random, frame = np.random.default_rng(seed), Image.new("RGB", (224, 224), "lightgrey")
+    cells = np.column_stack(np.divmod(random.permutation(9)[:count], 3))
+    boxes = [(x, y, x + 48, y + 48) for x, y in (72 * cells + random.integers(8, 22, cells.shape)).tolist()]
+    for box in boxes:
+        ImageDraw.Draw(frame).ellipse(box, "firebrick", "black", 3)
+    return frame, [("disc", *box) for box in boxes]
+
+
+def test_a_detectors_objects_are_shown_logged_and_counted(client_of, page, tmp_path):
+    detector = ObjectDetector(speed="fast", groups="none").fit(*map(list, zip(*map(scattered, range(4)), strict=True)))
+    client = client_of(create_api(Service(ReadyModel(detector._fitted), AnswerLog(tmp_path / "log")), Access()))
+    files = [tmp_path / "none.png", tmp_path / "four.png"]
+    for file, count in zip(files, (0, 4), strict=True):
+        scattered(9, count)[0].save(file)
+    page.goto(str(client.base_url))
+    page.set_input_files("#files", files)
+    expect(page.locator(".earlier b")).to_have_text(["4 objects", "Nothing found"])
+    expect(page.locator("#detail")).to_contain_text("disc")
+    expect(page.get_by_alt_text("The image with its boxes")).to_be_visible()
+    expect(page.locator("#running")).to_contain_text("1 with objects, 1 empty")
+    empty, *found = map(json.loads, (tmp_path / "log").read_text().splitlines())
+    assert (empty["status"], len({line["id"] for line in found})) == ("empty", 1)
+    assert [line["x0"] for line in found] == [one.x0 for one in detector.detect(files[1])]
+    assert series(str(client.base_url), "handful_answers_total", "status").total() == 5
+    assert client.get("/status").json()["drift"]["images"] == detector.check(files).images == 1
+    assert "object_score" in client.get("/openapi.json").json()["components"]["schemas"]["Detection"]["properties"]

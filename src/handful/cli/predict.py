@@ -159,14 +159,14 @@ def predict(
     for line in left_out.notes("predict"):
         note(f"Note: {line}")
     _tell_outcomes(model, statuses)
-    _tell_drift(drift.result(), model_file)
+    _tell_drift(drift.result(), model, model_file)
 
 
-def _tell_drift(drift: Drift, model_file: Path) -> None:
+def _tell_drift(drift: Drift, model: Model, model_file: Path) -> None:
     if drift.drifted:
         note(drift.reason)
         command = shlex.join(["handful", "add", str(model_file), "FOLDER"])
-        note(f"To mend it, put a few of these images, some of each class, into class folders, and run: {command}")
+        note(f"To mend it, {model.task.drift_cure}, and run: {command}")
 
 
 def _telling_drift(rows: Rows, model: Model, model_file: Path) -> Rows:
@@ -176,7 +176,7 @@ def _telling_drift(rows: Rows, model: Model, model_file: Path) -> Rows:
     recent, had_drifted = RecentDrift(model), False
     for row in recent.watching(rows):
         if recent.drifted and not had_drifted:
-            _tell_drift(recent.result(), model_file)
+            _tell_drift(recent.result(), model, model_file)
         had_drifted = recent.drifted
         yield row
 

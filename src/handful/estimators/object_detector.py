@@ -12,6 +12,7 @@ from handful.errors import InputError
 from handful.estimators.base import Estimator
 from handful.estimators.inputs import examples_of, images_of, warn
 from handful.features.samples import Sample
+from handful.metrics.drift import Drift, check_drift
 from handful.model.editing import Changes, add_source
 from handful.model.fitting import fit
 from handful.model.listing import GivenExamples, ListedExamples
@@ -91,6 +92,10 @@ class ObjectDetector(Estimator):
     def count(self, X: Any) -> list[dict[str, Any]]:
         """The rows of `predict --counts`: by image and class, with 95% intervals. The last is of all objects."""
         return [dict(row) for row in self.task.count_listing(self._fitted, _rows(self._fitted, X))[1]]
+
+    def check(self, X: Any) -> Drift:
+        """Whether the images are still like the examples, judged by the surest object in each."""
+        return check_drift(self._fitted, _rows(self._fitted, X))
 
     def evaluate(self, X: Any, y: Any = None, *, reading: Mapping[str, str] | None = None) -> DetectionEvaluation:
         """Measure the model on images with boxes, given as to `fit`."""

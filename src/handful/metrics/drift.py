@@ -56,9 +56,9 @@ class Drift:
 
     Attributes:
         drifted: True if they differ so much that the model's figures no longer hold for them.
-        unknown_share: The share of the readable images that are unknown.
+        unknown_share: The share of the checked images that are unknown.
         reason: What was found, in a sentence or two.
-        images: How many readable images were checked.
+        images: How many images were checked. Unreadable ones are not, nor those in which a detector finds nothing.
     """
 
     drifted: bool
@@ -106,7 +106,7 @@ class DriftCheck:
 
     def _see(self, row: Mapping[str, Any]) -> _Seen | None:
         score, unknown = row[self._column], row["status"] == Status.UNKNOWN
-        if score is None:  # It is unreadable, or far outside an instrument's scale.
+        if score is None:  # It is unreadable, holds no object, or lies far outside an instrument's scale.
             return _Seen(None, None, 1.0, True, True) if unknown else None
         place = (bisect_left(self._scores, score) + bisect_right(self._scores, score)) / 2
         rank = place / len(self._scores) if self._scores else 0.5
@@ -151,7 +151,7 @@ class DriftCheck:
 
     def _reason(self, drifted: bool) -> str:
         if self._images < LEAST_IMAGES:
-            return f"It takes {LEAST_IMAGES} readable images to tell whether they differ from the examples."
+            return f"It takes {LEAST_IMAGES} images with scores to tell whether they differ from the examples."
         rejected = f"{self._rejected:,} of {self._images:,} {'is' if self._rejected == 1 else 'are'} rejected"
         found = f"{rejected}, where about {100 * self._rate:.2g}% would be usual"
         if not drifted:

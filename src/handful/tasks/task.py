@@ -94,6 +94,8 @@ class Task:
     """What the review page says will follow, before it makes a new class."""
     other_labels: ClassVar[str] = "unknown"
     """What `evaluate` takes a label for that is none of the model's classes."""
+    drift_cure: ClassVar[str] = "put one image of each class into class folders, a rejected one where you can"
+    """How to make the source that `handful add` needs when the images have drifted."""
     lacks: ClassVar[tuple[str, ...]] = ()
     """The commands and flags that `check_offers` refuses."""
     annotation_writers: ClassVar[Mapping[str, Callable[..., None]]] = {}

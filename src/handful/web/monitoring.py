@@ -2,9 +2,10 @@
 
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -27,18 +28,18 @@ class AnswerLog:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         self._write(b"")
 
-    def append(self, event: str, fields: Mapping[str, Any]) -> None:
-        """Write a whole line or none of it. Raises `OSError`."""
+    def append(self, event: str, lines: Iterable[Mapping[str, Any]]) -> None:
+        """Write all the lines or nothing. Raises `OSError`."""
         time = datetime.now(UTC).isoformat(timespec="milliseconds")
-        self._write(json_text({"time": time, "event": event, **fields}).encode() + b"\n")
+        self._write("".join(json_text({"time": time, "event": event, **line}) + "\n" for line in lines).encode())
 
-    def _write(self, line: bytes) -> None:
+    def _write(self, content: bytes) -> None:
         with self._lock:
             descriptor = os.open(self.path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0), 0o600)
             written = 0
             try:
-                while written < len(line):
-                    written += os.write(descriptor, line[written:])
+                while written < len(content):
+                    written += os.write(descriptor, content[written:])
             except OSError:
                 if written:  # The disk filled up in mid-line, and the next line would be glued to this piece.
                     with suppress(OSError):
@@ -56,8 +57,9 @@ class Metrics:
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         own: dict[str, Any] = {"namespace": "handful", "registry": self.registry}
-        self.answers = Counter("answers", "Answers given.", ["status", "class", "decision"], **own)
-        self.requests = Counter("requests", "POST requests, by HTTP status.", ["code"], **own)
+        # Looking a series up by its labels costs more than counting, so the series are remembered.
+        self._answers = cache(Counter("answers", "Records given.", ["status", "class", "decision"], **own).labels)
+        self._requests = cache(Counter("requests", "POST requests, by HTTP status.", ["code"], **own).labels)
         self.latency = Histogram("request_seconds", "Time to answer a request.", buckets=LATENCY_BUCKETS, **own)
         self.queue = Gauge("queue_requests", "Requests in hand.", **own)
         self.queue_size = Gauge("queue_size", "The most requests that may be in hand.", **own)
@@ -77,4 +79,7 @@ class Metrics:
 
     def count_answer(self, row: Mapping[str, Any]) -> None:
         label = "" if row["label"] is None else str(row["label"]).encode(errors="backslashreplace").decode()
-        self.answers.labels(row["status"], label, row.get("decision") or "").inc()
+        self._answers(row["status"], label, row.get("decision") or "").inc()
+
+    def count_request(self, code: int) -> None:
+        self._requests(code).inc()

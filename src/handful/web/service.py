@@ -85,21 +85,20 @@ class Service:
     # Answers
 
     def answer(self, ready: ReadyModel, shown: Sequence[str], name: str, content: bytes) -> list[Record]:
-        """One image's records, with the pictures that `shown` names."""
+        """One image's records, which share an id. The first has the pictures that `shown` names."""
         started = time.perf_counter()
         model, features = ready.model, ready.model.featurizer.features_of(content)
         prediction = model.predict(features)
         row = model.row(prediction) | {"path": name}
         answer = {"id": secrets.token_hex(12), "fingerprint": ready.fingerprint}
-        record, *others = (rounded(one, model.columns) | answer for one in model.task.records(row))
+        records = [rounded(one, model.columns) | answer for one in model.task.records(row)]
         pictures = ready.pictures(content, prediction, shown)
-        self._account_for(ready, row, record, content, features.key, time.perf_counter() - started)
-        return [record | pictures, *others]
+        self._account_for(ready, row, records, content, features.key, time.perf_counter() - started)
+        return [records[0] | pictures, *records[1:]]
 
     def _account_for(
-        self, ready: ReadyModel, row: Record, record: Record, content: bytes, key: str, seconds: float
+        self, ready: ReadyModel, row: Record, records: list[Record], content: bytes, key: str, seconds: float
     ) -> None:
-        self.metrics.count_answer(row)
         task = ready.model.task
         with self._lock:
             self._tally[task.outcomes[task.outcome(row)]] += 1
@@ -109,12 +108,16 @@ class Service:
         if news:
             logger.warning(news.reason if news.drifted else "The recent images are like the examples again.")
         key = key or hashlib.sha256(content).hexdigest()
-        kept = self._keep(content, key, reason_to_keep(row))
         more = {"image_sha256": key, "model_sha256": ready.file_hash, "seconds": round(seconds, 4)}
-        self._write("answer", record | more | ({"kept": kept} if self._kept else {}))
+        if self._kept:
+            reason = next(filter(None, map(reason_to_keep, records)), None)
+            more["kept"] = self._keep(self._kept, content, key, reason)
+        for record in records:
+            self.metrics.count_answer(record)
+        self._write("answer", *(record | more for record in records))
 
     def observe(self, outcome: Outcome) -> None:
-        self.metrics.requests.labels(outcome.code).inc()
+        self.metrics.count_request(outcome.code)
         if outcome.code < 400:
             self.metrics.latency.observe(outcome.seconds)
         else:
@@ -148,31 +151,33 @@ class Service:
 
     # Files
 
-    def _keep(self, content: bytes, key: str, reason: str | None) -> str | None:
+    def _keep(self, kept: KeptImages, content: bytes, key: str, reason: str | None) -> str | None:
         try:
-            file = self._kept.offer(content, key, reason) if self._kept else None
+            file = kept.offer(content, key, reason)
         except (OSError, HandfulError) as error:
             self.metrics.lost.labels("keep").inc()
             self._report("keep", f"Images are not being kept: {_cause(error)}.")
             return None
-        if not (file and self._kept):
+        if file is None:
             return None
         self._report("keep", None)
-        return file.relative_to(self._kept.path).as_posix()
+        return file.relative_to(kept.path).as_posix()
 
-    def _write(self, event: str, fields: Record) -> None:
+    def _write(self, event: str, *lines: Record) -> None:
         if self._log is None:
             return
         try:
-            self._log.append(event, fields)
+            self._log.append(event, lines)
         except OSError as error:
-            self.metrics.lost.labels("log").inc()
+            self.metrics.lost.labels("log").inc(len(lines))
             self._report("log", f"Answers are not being logged: {_cause(error)}.")
         else:
             self._report("log", None)
 
     def _report(self, part: str, problem: str | None) -> None:
         """A problem is printed when it begins and when it ends, and shows in the status and the metrics in between."""
+        if problem is None and not self._problems:
+            return
         with self._lock:
             if self._problems.get(part) == problem:
                 return

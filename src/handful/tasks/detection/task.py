@@ -60,6 +60,7 @@ class ObjectDetection(Task):
         "evaluate --groups",
         "evaluate --by",
     )
+    drift_cure = "draw the boxes in a few of these images"
     annotation_writers: ClassVar = {"coco": write_coco, "yolo": write_yolo}
 
     # Fitting

@@ -61,6 +61,7 @@ class Inspection(Task):
     outlier_words = ("looks defective or blank", "look defective or blank")
     decisions = ("fail", "review", "pass")
     new_class_words = "A new name is a kind of defect: parts like this one will fail."
+    drift_cure = "check the camera and the light, or put a few rejected parts into class folders by what they are"
     other_labels = "defects of unknown kinds"
 
     # Fitting

@@ -14,26 +14,39 @@ const KINDS = {
   unsure: { words: "not sure", tone: "warn" },
   pass: { words: "pass", tone: "good" },
   known: { words: "known", tone: "good" },
+  found: { words: "with objects", tone: "good" },
+  empty: { words: "empty", tone: "" },
   skipped: { words: "left out", tone: "" },
 };
 const ORDER = Object.keys(KINDS);
 const SYSTEM_FILE = /system file/;
 
-function kindOf({ answer, cause }) {
+function kindOf({ answer, objects, cause }) {
   if (cause) return SYSTEM_FILE.test(cause) ? "skipped" : "unanswered";
   if (!answer) return "waiting";
   if (answer.status === "error") return "error";
   if (answer.decision) return answer.decision;
-  if (answer.status === "unknown") return "unknown";
+  if ([answer, ...objects].some(({ status }) => status === "unknown")) return "unknown";
+  if (objects.length) return "found";
+  if (answer.status === "empty") return "empty";
   return answerInWords(answer).tone === "warn" ? "unsure" : "known";
 }
 
 export const worstFirst = (looks) => [...looks].sort((a, b) => ORDER.indexOf(kindOf(a)) - ORDER.indexOf(kindOf(b)));
 
+function objectsInWords({ objects }) {
+  const counts = new Map();
+  for (const { label } of objects) counts.set(label, (counts.get(label) ?? 0) + 1);
+  const listed = [...counts].sort((a, b) => b[1] - a[1]).map(([label, count]) => `${number(count)} ${label ?? "unknown"}`);
+  return { headline: counted(objects.length, "object"), detail: `${listed.join(", ")}.` };
+}
+
 function wordsFor(look) {
   const { answer, cause } = look;
   if (cause) return { headline: kindOf(look) === "skipped" ? "Left out" : "No answer", detail: sentence(cause), tone: KINDS[kindOf(look)].tone };
   if (!answer) return { headline: "Looking…", detail: "", tone: "" };
+  if (look.objects.length) return { ...objectsInWords(look), tone: KINDS[kindOf(look)].tone };
+  if (answer.status === "empty") return { headline: "Nothing found", detail: "", tone: "" };
   if (answer.error && answer.decision) {
     const reading = answer.status === "error" ? "It cannot be read: " : "";
     return { ...DECISIONS[answer.decision], detail: sentence(`${reading}${answer.error}`) };
@@ -53,10 +66,11 @@ export function Tally({ looks }) {
 
 export function Answer({ look }) {
   const { headline, detail, tone } = wordsFor(look);
-  const { picture, drawing } = look.answer ?? {};
+  const { answer } = look;
+  const { picture, drawing } = answer ?? {};
   return html`
     <div class="answer card ${tone}">
-      <div class="photo">${picture && html`<img src=${drawing ?? picture} alt=${drawing ? "The image with its heat map" : "The image"} />`}</div>
+      <div class="photo">${picture && html`<img src=${drawing ?? picture} alt=${!drawing ? "The image" : answer.decision ? "The image with its heat map" : "The image with its boxes"} />`}</div>
       <div class="stack">
         <p id="headline"><bdi>${headline}</bdi></p>
         <p id="detail">${detail}</p>

@@ -51,7 +51,9 @@ async function answer(look) {
     if (look.cause) return;
     const form = new FormData();
     form.append("files", look.file, look.name);
-    [look.answer] = await ask("predict?show=picture&show=drawing", form);
+    const records = await ask("predict?show=picture&show=drawing", form);
+    look.answer = records[0];
+    look.objects = records.filter((record) => record.object_score != null);
   } catch (error) {
     page.locked = error instanceof WrongToken;
     look.cause = page.locked ? "the token was refused" : error.message;
