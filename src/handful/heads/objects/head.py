@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from array_api_compat import array_namespace
 from safetensors.numpy import load
 
 from handful.boxes import SAME_OBJECT, areas, intersections, iou, match
@@ -17,6 +18,7 @@ from handful.heads.objects.network import Found, Level
 
 MOST_FOLDS = 10
 MOST_WEIGHT = 6  # of an object of a rare class
+MOST_GAIN, GAIN_MARGIN = 2.5, 0.9  # A class that lies within the margin of the others is left alone.
 LEAST_SCORE = 0.1  # of the threshold; below this a candidate is noise
 STRAY_SUPPORT = 0.3  # A box with under this share of its class's usual support is stray.
 NEARBY = 0.1  # the IoU from which a found box is about the same object as a drawn one
@@ -80,6 +82,16 @@ def count_threshold(scores: np.ndarray, objects: int) -> float:
     return max(float(ranked[objects - 1] + ranked[objects]) / 2, LEAST_SCORE)
 
 
+def class_gains(candidates: Candidates, labels: np.ndarray, classes: int) -> np.ndarray:
+    """(classes,) factors that lift the scores of a class that is found less surely, so that one threshold suits all."""
+    found = candidates.matched >= 0
+    scores, labels, gains = candidates.scores[found], labels[candidates.matched[found]], np.ones(classes, np.float32)
+    for label in np.setdiff1d(labels, [NO_CLASS]):
+        own = scores[labels == label]
+        gains[label] = (np.median(scores) / np.median(own)) ** (len(own) / (len(own) + 1))
+    return (gains * GAIN_MARGIN).clip(1, MOST_GAIN)
+
+
 class ObjectHead(Head):
     """Its `held_out` has the unknown scores of the objects that were found, and these details of every candidate.
 
@@ -113,20 +125,28 @@ class ObjectHead(Head):
         if bad_box.any() or (unboxed > SURE).any():
             states, candidates = frames.cross_validate(trusted, [part[unboxed > SURE] for part in candidates[:2]])
         means, known = contents.means(len(labels)), trusted & ~mislabelled
-        state = states[-1] | {"class_weights": naming.weights[-1]} | bank_of(means[trusted], labels[trusted])
+        probabilities = frames.probabilities(candidates, naming)
+        gains = class_gains(candidates, np.where(known, labels, NO_CLASS), labels.max() + 1)
+        candidates = candidates._replace(scores=(candidates.scores * (probabilities @ gains)).clip(0, 1))
+        state = states[-1] | {"class_weights": naming.weights[-1], "class_gains": gains}
+        state |= bank_of(means[trusted], labels[trusted])
         return Fit(
             state,
             suspicion=np.max([stray, misdrawn, naming.wrong], axis=0),
             believed=np.select([bad_box, mislabelled], [NO_CLASS, naming.rival], labels),
             checked=checked | ~is_object,
             details={"stray": stray, "badly_drawn": misdrawn, "wrong_label": naming.wrong},
-            held_out=frames.held_out(candidates, naming, means, trusted, known & checked),
+            held_out=frames.held_out(candidates, probabilities.argmax(1), means, trusted, known & checked),
         )
 
     def score(self, state: Mapping[str, Array], queries: Sequence[Array]) -> Any:
         """The `OUTPUTS` for the levels of one frame. Boxes are in shares of its width and height."""
         boxes, scores, contents = network.detect(state, [Level.of(tokens) for tokens in queries])
-        return boxes, scores, network.class_probabilities(state, contents), network.unknown_scores(state, contents)
+        xp, probabilities = array_namespace(boxes), network.class_probabilities(state, contents)
+        scores = xp.minimum(scores * (probabilities @ state["class_gains"]), 1)
+        order = network.suppress(boxes, scores, 1)  # This drops nothing, and sorts.
+        outputs = boxes, scores, probabilities, network.unknown_scores(state, contents)
+        return tuple(xp.take(output, order, axis=0) for output in outputs)
 
     def graph(self, state: Mapping[str, np.ndarray]) -> bytes:
         from handful.graphs.builder import GraphBuilder, tensor  # onnx is slow to import
@@ -240,16 +260,23 @@ class _Frames:
         suspicion[candidates.matched[candidates.matched >= 0]] = 0
         return suspicion * len(drawn) / max((self.labels != NO_CLASS).sum(), 1)  # A poor detector is no judge.
 
+    def probabilities(self, candidates: Candidates, naming: Naming) -> np.ndarray:
+        """(candidates, classes) from the classifiers that have not seen their frames."""
+        fold, chances = self.frame_fold[candidates.frame], np.zeros((len(candidates.frame), naming.weights.shape[2]))
+        for number, weights in enumerate(naming.weights[:-1]):
+            contents = candidates.contents[fold == number]
+            chances[fold == number] = network.class_probabilities({"class_weights": weights}, contents)
+        return chances
+
     def held_out(
-        self, candidates: Candidates, naming: Naming, means: np.ndarray, trusted: np.ndarray, known: np.ndarray
+        self, candidates: Candidates, classes: np.ndarray, means: np.ndarray, trusted: np.ndarray, known: np.ndarray
     ) -> HeldOut:
         """The candidates that stand for `known` examples give the unknown scores."""
         min_score = count_threshold(candidates.scores, int((self.labels != NO_CLASS).sum()))
         fold = self.frame_fold[candidates.frame]
-        classes, unknown = np.zeros(len(fold), int), np.zeros(len(fold))
+        unknown = np.zeros(len(fold))
         for number in np.unique(fold):
             own, rest = fold == number, trusted & (self.fold != number)
-            classes[own] = network.linear(candidates.contents[own], naming.weights[number]).argmax(1)
             if rest.any():
                 unknown[own] = network.unknown_scores(bank_of(means[rest], self.labels[rest]), candidates.contents[own])
         tested = (candidates.matched >= 0) & known[candidates.matched] & (candidates.scores >= min_score)
