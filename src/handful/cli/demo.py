@@ -8,7 +8,9 @@ import typer
 from handful.cli.findings import fit_and_note, summarise, tell_findings
 from handful.cli.output import say, write_rows
 from handful.errors import EncoderError, InputError
-from handful.model.options import NO_GROUPS, FitOptions
+from handful.model.options import NO_GROUPS, TASK_FOR_BOXES, FitOptions
+
+WRITTEN = ("examples", "new", "demo.handful", "report.html", "inspection", "counting")
 
 
 def demo(
@@ -23,13 +25,15 @@ def demo(
         with tempfile.TemporaryDirectory() as folder:
             _run(Path(folder), options)
             _inspect(Path(folder, "inspection"), options)
+            _count(Path(folder, "counting"), options)
         say("To keep the images, the model and a report with pictures: handful demo -o handful-demo")
         return
-    if any((output / name).exists() for name in ("examples", "new", "demo.handful", "report.html", "inspection")):
+    if any((output / name).exists() for name in WRITTEN):
         raise InputError(f"{output} already holds files that the demo would write: give a new folder.")
     _run(output, options)
     _inspect(output / "inspection", options)
-    say(f"Open {output / 'report.html'}. The images and demo.handful lie beside it, and heat maps in inspection.")
+    _count(output / "counting", options)
+    say(f"Open {output / 'report.html'}. Beside it lie the images, demo.handful, heat maps and drawn boxes.")
 
 
 def _run(root: Path, options: FitOptions) -> None:
@@ -99,4 +103,33 @@ def _inspect(root: Path, options: FitOptions) -> None:
     rows = zip(new, with_heatmaps(root / "heatmaps", answers, model), strict=True)
     shown = (row | {"shows": part.shows, "label": row["label"] or row["status"]} for part, row in rows)
     write_rows(("shows", "decision", "label", "defect_score", "x", "y"), shown)
+    say()
+
+
+def _count(root: Path, options: FitOptions) -> None:
+    from handful.demo.counting import write_counting_demo
+    from handful.jobs.heatmaps import with_heatmaps
+    from handful.jobs.rows import answer_rows
+    from handful.model.model_file import save_model
+    from handful.model.pipeline import Pipeline
+
+    options = replace(options, task=TASK_FOR_BOXES)
+    try:
+        Pipeline.of(options)
+    except EncoderError as error:
+        say(f"The part on counting is left out. {error}")
+        return
+    say("5. Counting, from a table of boxes: the first tray has a wrong label, and the second lacks a box")
+    new = write_counting_demo(root)
+    model = fit_and_note(root / "examples", options)[0]
+    save_model(model, root / "trays.handful")
+    tell_findings(model, summarise(model))
+    say()
+    answers = with_heatmaps(
+        root / "drawn", answer_rows(model, [root / "new" / name for name in new], detailed=True), model
+    )
+    totals = [row for row in model.task.count_listing(model, answers)[1] if row["label"] is None]
+    truth = {name: len(parts) for name, parts in new.items()} | {"all": sum(map(len, new.values()))}
+    shown = ({"tray": name, "holds": parts, **row} for (name, parts), row in zip(truth.items(), totals, strict=True))
+    write_rows(("tray", "holds", "counted", "low", "high"), shown)
     say()

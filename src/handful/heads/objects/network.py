@@ -128,7 +128,7 @@ def linear(features: Array, weights: Array) -> Array:
 def suppress(boxes: Array, scores: Array, overlap: float) -> Array:
     """The numbers of the boxes that greedy non-maximum suppression keeps, the best first."""
     if not isinstance(boxes, np.ndarray):
-        kept = boxes[None].node("NonMaxSuppression", scores[None, None], [2**31 - 1], [overlap])
+        kept = boxes[None].node("NonMaxSuppression", scores[None, None], [2**31 - 1], [float(overlap)])
         return array_namespace(kept).astype(kept[:, 2], np.int64)
     alive, kept = np.ones(len(boxes), bool), []
     by_top = np.argsort(boxes[:, 1], kind="stable")
