@@ -33,7 +33,7 @@ def test_it_finds_and_names_the_parts_in_new_trays(detector, trays):
 def test_the_audit_finds_the_wrong_label_and_the_missing_box(detector):
     audit = detector.audit_
     assert (audit.path[audit.suspect].tolist(), audit.verdict[audit.suspect].tolist()) == (["1.png"], ["mislabelled"])
-    assert detector.unboxed_[0]["path"] == "2.png"
+    assert [row["path"] for row in detector.unboxed_ if row["verdict"] == "unboxed"] == ["2.png"]
 
 
 def test_fit_on_a_folder_with_boxes_gives_the_detector_and_draws_them(run, trays, detector, tmp_path):

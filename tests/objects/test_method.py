@@ -55,8 +55,8 @@ def test_a_region_is_neither_object_nor_background():
 
 
 def test_the_threshold_leaves_as_many_candidates_as_there_are_objects():
-    assert count_threshold(np.array([0.3, 0.9, 0.5, 0.7]), 2) == pytest.approx(0.6)
-    assert count_threshold(np.array([0.9, 0.7]), 2) == pytest.approx(0.35)
+    assert count_threshold(np.array([0.3, 0.9, 0.5, 0.7]), 2) == pytest.approx(0.6, abs=0.005)
+    assert count_threshold(np.array([0.9, 0.7]), 2) == pytest.approx(0.35, abs=0.02)
 
 
 @pytest.mark.parametrize(

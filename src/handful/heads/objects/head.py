@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 from array_api_compat import array_namespace
 from safetensors.numpy import load
 
@@ -20,6 +21,10 @@ MOST_FOLDS = 10
 MOST_WEIGHT = 6  # of an object of a rare class
 MOST_GAIN, GAIN_MARGIN = 2.5, 0.9  # A class that lies within the margin of the others is left alone.
 LEAST_SCORE = 0.1  # of the threshold; below this a candidate is noise
+THRESHOLDS, SCORE_BLUR = np.linspace(LEAST_SCORE, 0.95, 171), 0.02
+SLOPES, MISSING_SHARES = (10, 20, 40), (0.01, 0.03, 0.1, 0.2, 0.3)
+MISSING_DOUBT = 10  # the log likelihood by which a share of 1 would have to be the better explanation
+FLUKE = 0.01  # the chance that a candidate of any score happens to fit a box
 STRAY_SUPPORT = 0.3  # A box with under this share of its class's usual support is stray.
 NEARBY = 0.1  # the IoU from which a found box is about the same object as a drawn one
 OUTPUTS: dict[str, list[int | str]] = {
@@ -77,9 +82,13 @@ class Candidates(NamedTuple):
 
 
 def count_threshold(scores: np.ndarray, objects: int) -> float:
-    """The score above which there are as many candidates as objects, so that a count is right on average."""
-    ranked = np.append(np.sort(scores)[::-1], np.zeros(objects + 1))
-    return max(float(ranked[objects - 1] + ranked[objects]) / 2, LEAST_SCORE)
+    """The score above which there are as many candidates as objects, so that a count is right on average.
+
+    Each score is blurred a little, so that the threshold does not hang on one candidate and keeps clear of a cluster.
+    """
+    scores = np.append(scores, np.zeros(objects + 1))
+    excess = [scipy.special.expit((scores - tried) / SCORE_BLUR).sum() - objects for tried in THRESHOLDS]
+    return float(THRESHOLDS[np.argmin(np.abs(excess))])
 
 
 def class_gains(candidates: Candidates, labels: np.ndarray, classes: int) -> np.ndarray:
@@ -116,7 +125,7 @@ class ObjectHead(Head):
         states, candidates = frames.cross_validate(is_object)
         stray = np.where(checked, frames.stray_suspicion(candidates), 0)
         misdrawn = np.where(checked, frames.misdrawn_suspicion(candidates), 0)
-        unboxed = _unboxed_suspicion(candidates)
+        unboxed = unboxed_suspicion(candidates)
         bad_box = np.maximum(stray, misdrawn) > SURE
         trusted = is_object & ~bad_box
         contents = frames.contents()
@@ -162,11 +171,20 @@ class ObjectHead(Head):
         return bytes(graph.model(inputs, outputs).SerializeToString())
 
 
-def _unboxed_suspicion(candidates: Candidates) -> np.ndarray:
-    """For a candidate that is near no drawn box: the share of the drawn objects that were found less surely."""
-    drawn = np.sort(candidates.scores[candidates.matched >= 0])
-    rank = np.searchsorted(drawn, candidates.scores) / (len(drawn) + 1)
-    return np.where(candidates.overlap < 2 * NEARBY, rank, 0)
+def unboxed_suspicion(candidates: Candidates) -> np.ndarray:
+    """For a candidate that is near no drawn box, the chance that it is an object all the same; otherwise 0.
+
+    This is learning from positive and unlabelled data (Elkan and Noto 2008). The chance of being an object is logistic
+    in the score, and some share of the objects lacks a box. The result is the mean over a grid of those three numbers.
+    """
+    boxed, alone = candidates.matched >= 0, (candidates.overlap < 2 * NEARBY) & (candidates.scores >= LEAST_SCORE)
+    slope, middle, missing = (part.reshape(-1, 1) for part in np.meshgrid(SLOPES, THRESHOLDS[::5], MISSING_SHARES))
+    drawn, other = (scipy.special.expit(slope * (candidates.scores[rows] - middle)) for rows in (boxed, alone))
+    no_box = 1 - (1 - missing) * other
+    likelihood = np.log((1 - missing) * drawn + FLUKE).sum(1) + np.log(no_box).sum(1) - MISSING_DOUBT * missing[:, 0]
+    suspicion = np.zeros(len(boxed))
+    suspicion[alone] = scipy.special.softmax(likelihood) @ (missing * other / no_box)
+    return suspicion
 
 
 class _Frames:
@@ -272,7 +290,8 @@ class _Frames:
         self, candidates: Candidates, classes: np.ndarray, means: np.ndarray, trusted: np.ndarray, known: np.ndarray
     ) -> HeldOut:
         """The candidates that stand for `known` examples give the unknown scores."""
-        min_score = count_threshold(candidates.scores, int((self.labels != NO_CLASS).sum()))
+        unboxed = unboxed_suspicion(candidates)
+        min_score = count_threshold(candidates.scores, int((self.labels != NO_CLASS).sum() + (unboxed > SURE).sum()))
         fold = self.frame_fold[candidates.frame]
         unknown = np.zeros(len(fold))
         for number in np.unique(fold):
@@ -281,5 +300,5 @@ class _Frames:
                 unknown[own] = network.unknown_scores(bank_of(means[rest], self.labels[rest]), candidates.contents[own])
         tested = (candidates.matched >= 0) & known[candidates.matched] & (candidates.scores >= min_score)
         details = {name: getattr(candidates, name) for name in ("frame", "boxes", "scores", "matched")}
-        details |= {"classes": classes, "unknown": unknown, "unboxed": _unboxed_suspicion(candidates)}
+        details |= {"classes": classes, "unknown": unknown, "unboxed": unboxed}
         return HeldOut(unknown[tested], np.ones(tested.sum()), details | {"min_score": np.array([min_score])})

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import scipy
 
+from handful.heads.objects.naming import SURE
 from handful.metrics.tally import Share
 from handful.model.model import Model
 from handful.tasks.detection.examples import NO_OBJECT, frames_of
@@ -59,7 +60,7 @@ class HeldOutFrames:
         self.first = np.unique(self.frame, return_index=True)[1]
         details = model.held_out.details
         accepted = details["scores"] >= rule_of(model).min_score
-        self.found = {name: details[name][accepted] for name in ("frame", "matched", "classes", "unknown")}
+        self.found = {name: details[name][accepted] for name in ("frame", "matched", "classes", "unknown", "unboxed")}
         self.found_group = self.group[self.first][self.found["frame"]]
 
     def estimate(self) -> DetectionEstimate:
@@ -87,13 +88,15 @@ class HeldOutFrames:
         for label in [*self.model.classes.tolist(), None]:
             drawn = labels != NO_OBJECT if label is None else labels == label
             found = np.ones(len(matched), bool) if label is None else known & (answers == label)
-            numbers, size = np.unique(self.group), self.group.max() + 1
-            true, counted = (
-                np.bincount(part, minlength=size)[numbers] for part in (self.group[drawn], self.found_group[found])
-            )
-            right = int((found & (matched >= 0) & drawn[matched]).sum())
-            counters[label] = Counter.of(true, counted, right, len(self.first))
+            unboxed = found & (self.found["unboxed"] > SURE)
+            right = found & (matched >= 0) & drawn[matched] | unboxed
+            true = self._by_group(self.group[drawn]) + self._by_group(self.found_group[unboxed])
+            counted = self._by_group(self.found_group[found])
+            counters[label] = Counter.of(true, counted, int(right.sum()), len(self.first), int(unboxed.sum()))
         return counters
+
+    def _by_group(self, groups: np.ndarray) -> np.ndarray:
+        return np.asarray(np.bincount(groups, minlength=self.group.max() + 1)[np.unique(self.group)])
 
 
 @dataclass(frozen=True)
@@ -103,6 +106,7 @@ class Counter:
     Attributes:
         found: How many were found in the `frames` held-out frames.
         variance: That of the error of the held-out frames' total.
+        unboxed: The share of the estimate that stands for objects which seem to lack a box. They may not be real.
         quantile: Student's, for a 95% interval from so few groups of frames.
     """
 
@@ -110,23 +114,31 @@ class Counter:
     found: int
     frames: int
     variance: float
+    unboxed: float
     quantile: float
 
     @classmethod
-    def of(cls, true: np.ndarray, found: np.ndarray, right: int, frames: int) -> "Counter":
-        """From the counts in each group of frames, and how many of the found objects were real."""
+    def of(cls, true: np.ndarray, found: np.ndarray, right: int, frames: int, unboxed: int = 0) -> "Counter":
+        """From the counts in each group of frames, and how many of the found objects were real or `unboxed`."""
         ratio = (true.sum() + UNSEEN_ERRORS) / (found.sum() + UNSEEN_ERRORS)
         squares = ((true - ratio * found) ** 2).sum() * len(true) / (len(true) - 1)
         # Misses and inventions may have cancelled by luck, so at least half of them are taken to be independent.
         variance = max(squares, (true.sum() + found.sum() - 2 * right) / 2) + UNSEEN_ERRORS
-        return cls(ratio, int(found.sum()), frames, variance, scipy.special.stdtrit(len(true) - 1, 0.975))
+        return cls(
+            ratio,
+            int(found.sum()),
+            frames,
+            variance,
+            unboxed / max(true.sum(), 1),
+            scipy.special.stdtrit(len(true) - 1, 0.975),
+        )
 
     def __call__(self, counted: int, frames: int) -> dict[str, int]:
         """The estimate for so many objects that were found in so many new frames, with its 95% interval."""
         times = max(counted / (self.found + UNSEEN_ERRORS), frames / self.frames)  # the held-out frames, that these are
         estimated = self.ratio * counted
         margin = self.quantile * np.sqrt(self.variance * (times + times**2))  # their own luck, and the examples'
-        low, high = max(round(estimated - margin), 0), round(estimated + margin)
+        low, high = max(round(estimated * (1 - self.unboxed) - margin), 0), round(estimated + margin)
         return {"counted": counted, "estimated": round(estimated), "low": low, "high": high}
 
 

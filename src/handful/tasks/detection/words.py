@@ -17,18 +17,19 @@ from handful.tasks.detection.examples import CORNERS, NO_OBJECT, frames_of
 from handful.tasks.detection.figures import HeldOutFrames
 
 UNBOXED = "unboxed"  # the verdict on an object that nobody boxed
+WORTH_LISTING = 0.001  # the least suspicion of such an object
 MANY_FRAMES = 100
 
 
 def unboxed_rows(model: Model) -> list[dict[str, Any]]:
     """Rows like the audit's for what was found in held-out frames where nobody drew a box, the surest first.
 
-    Those that are less sure than most drawn objects have the verdict "ok": they are probably the model's mistakes.
+    Those that are more likely the model's own mistakes have the verdict "ok".
     """
     examples, found = model.examples[model.examples.readable], model.held_out.details
     first = examples[np.unique(frames_of(examples), return_index=True)[1]]
     sizes, rows = [np.tile(EncodedFrame.of(content).size, 2) for content in first.patches], []
-    for number in np.argsort(-found["unboxed"], kind="stable")[: np.count_nonzero(found["unboxed"])]:
+    for number in np.argsort(-found["unboxed"], kind="stable")[: (found["unboxed"] > WORTH_LISTING).sum()]:
         frame, suspicion = found["frame"][number], float(found["unboxed"][number])
         row = {"path": first.names[frame], "verdict": UNBOXED if suspicion > SURE else Verdict.OK.value}
         row |= {"suggested_label": model.classes[found["classes"][number]].item(), "suspicion": suspicion}
@@ -50,7 +51,7 @@ def suspects(model: Model) -> list[dict[str, Any]]:
 def _why(row: dict[str, Any]) -> str:
     place = ", ".join(f"{row[corner]:.0f}" for corner in CORNERS)
     if row["verdict"] == UNBOXED:
-        return f"there seems to be a {row['suggested_label']} at {place}, with no box"
+        return f"what looks like {row['suggested_label']} at {place} has no box"
     if row["verdict"] == Verdict.MISLABELLED:
         return f"the box at {place} looks like {row['suggested_label']}"
     return f"the box at {place} " + (
@@ -104,7 +105,7 @@ def model_summary(model: Model, pyramid: Pyramid) -> list[str]:
         weak = [label for label, share in estimate.recall_by_class.items() if (share.value or 0) < 0.5]
         lines += [f"It misses most of {some_of(weak)}: more boxes of those would help most."] if weak else []
     total = counter(max(round(counter.found * MANY_FRAMES / counter.frames), 1), MANY_FRAMES)
-    margin = (total["high"] - total["estimated"]) / max(total["estimated"], 1)
+    margin = (total["estimated"] - total["low"]) / max(total["estimated"], 1)
     lines.append(f"A count over {MANY_FRAMES} such images should be within {margin:.0%} of the truth, 19 times in 20.")
     if (rate := model.rule.false_reject_rate) is None:
         lines.append("No object could be tested against another of its class, so hardly any will be called unknown.")
