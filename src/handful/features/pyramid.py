@@ -76,6 +76,8 @@ class Pyramid:
         small = min([np.quantile(shares, 0.1), *by_class])
         wanted = min((SMALL_OBJECT / small) ** 2, max((SMALL_OBJECT_AT_LEAST / small) ** 2, PLENTY_OF_PATCHES))
         patches = np.clip(min(wanted, (MOST_ENLARGED * usual_side / PATCH) ** 2), FEWEST_PATCHES, MAX_PATCHES)
+        # In steps of half an octave, so that a few more boxes seldom change the scale.
+        patches = min(FEWEST_PATCHES * 2 ** (np.round(2 * np.log2(patches / FEWEST_PATCHES)) / 2), MAX_PATCHES)
         on_finest = shares * np.sqrt(patches)
         # There is always one level more than the examples need, for objects that are larger than any of them.
         levels = 2 + np.ceil(np.log2(max(np.quantile(on_finest, 0.97) / (1.1 * OCTAVE * smallest_size(on_finest)), 1)))
