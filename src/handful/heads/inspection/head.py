@@ -51,24 +51,14 @@ class InspectionHead(PatchHead):
         trusted = (findings.believed == examples.labels) & ~blank
         if (trusted != ~blank).any():
             trials = Trials(parts, trusted)
-        # A label that the model proposed is no test of it, unless a person has seen the defect and confirmed it.
-        is_test = trusted & (~examples.is_proposed | (examples.confirmed & ~parts.is_good))
-        rows = np.array([view.row for view in parts.views])
-        tests, defective, labels = is_test[rows] & trials.tested, ~parts.is_good[rows], examples.labels[rows]
-        named = tests & defective & ~np.isnan(trials.cosines[np.arange(len(rows)), labels])
-        kind_cosines = np.nan_to_num(np.where(self.good, np.nan, trials.cosines[named]), nan=-np.inf)
-        kind_distance = np.full(len(rows), np.nan)
-        kind_distance[named] = 1 - kind_cosines.max(1)
-        details = {"defective": defective, "group": examples.things[rows], "kind_distance": kind_distance}
-        details = {name: values[tests] for name, values in (details | {"mark_scores": trials.mark_scores}).items()}
-        scores = trials.scores[tests].astype(np.float32).astype(np.float64)  # as the limits are
+        sharpness, held_out = held_out_of(parts, trials, trusted)
         return Fit(
-            trials.state() | {"kind_sharpness": np.asarray(_kind_sharpness(kind_cosines, labels[named]))},
+            trials.state() | {"kind_sharpness": np.asarray(sharpness)},
             findings.suspicion,
             findings.believed,
             findings.checked,
             details={"x": findings.spot[:, 0], "y": findings.spot[:, 1]},
-            held_out=HeldOut(scores, shares_of(details["group"]), details),
+            held_out=held_out,
         )
 
     def outputs(self) -> dict[str, list[int | str]]:
@@ -76,6 +66,23 @@ class InspectionHead(PatchHead):
 
     def score(self, state: Mapping[str, Array], queries: Frame) -> Scores:
         return score(state, len(self.good), queries)
+
+
+def held_out_of(parts: Parts, trials: Trials, trusted: np.ndarray) -> tuple[float, HeldOut]:
+    """The sharpness that suits the kinds, and the scores of the `trusted` examples. A flagged one sets no limit."""
+    examples, rows = parts.examples, np.array([view.row for view in parts.views])
+    # A label that the model proposed is no test of it, unless a person has seen the defect and confirmed it.
+    is_test = trusted & (~examples.is_proposed | (examples.confirmed & ~parts.is_good))
+    tests, defective, labels = is_test[rows] & trials.tested, ~parts.is_good[rows], examples.labels[rows]
+    named = tests & defective & ~np.isnan(trials.cosines[np.arange(len(rows)), labels])
+    kind_cosines = np.nan_to_num(np.where(parts.good, np.nan, trials.cosines[named]), nan=-np.inf)
+    kind_distance = np.full(len(rows), np.nan)
+    kind_distance[named] = 1 - kind_cosines.max(1)
+    details = {"defective": defective, "group": examples.things[rows], "kind_distance": kind_distance}
+    details["mark_scores"] = np.where(defective[:, None], np.nan, trials.mark_scores())
+    details = {name: values[tests] for name, values in details.items()}
+    scores = trials.scores[tests].astype(np.float32).astype(np.float64)  # as the limits are
+    return _kind_sharpness(kind_cosines, labels[named]), HeldOut(scores, shares_of(details["group"]), details)
 
 
 def _kind_sharpness(cosines: np.ndarray, labels: np.ndarray) -> float:

@@ -26,7 +26,7 @@ from handful.heads.inspection.memory import (
 )
 from handful.heads.inspection.scoring import Kinds, Scale, evidence, judge, layout_map, odd_content
 from handful.heads.inspection.views import CELL_CENTRES, MARK_LENGTHS, SIDE, View, views_of
-from handful.heads.patches import is_blank
+from handful.heads.patches import is_blank, patches_of
 from handful.heads.spaces import unit
 
 FOLDS = 5
@@ -74,16 +74,14 @@ class Compared(NamedTuple):
     """A view beside the memory of its nearest product.
 
     Attributes:
-        cosines: (classes,) with each product's mean frame; NaN for any other class.
-        distances: (patches,) before the kinds of defect weigh them.
-        marks: The same for the patches around each of its marks.
+        cosines: (classes,) with each product's mean frame and, once they have weighed it, each kind; else NaN.
+        distances: (patches,) from the nearest good patch.
     """
 
     product: int
     cosines: np.ndarray
     distances: np.ndarray
     layout: Layout
-    marks: dict[int, np.ndarray]
 
 
 class Trials:
@@ -97,8 +95,6 @@ class Trials:
         scores: Its defect score.
         spot: (views, 2) x and y of its worst spot, or NaN.
         cosines: (views, classes) with each good class and each kind; NaN where the class was absent.
-        mark_scores: (views, MARK_LENGTHS) the defect score with each mark drawn on it. It is 0 if the worst spot would
-            lie elsewhere, and NaN if there is no such mark.
     """
 
     def __init__(self, parts: Parts, used: np.ndarray) -> None:
@@ -115,14 +111,36 @@ class Trials:
         self.tested = np.array([view in compared for view in parts.views])
         self.product, self.scores = np.full(size, NO_CLASS), np.ones(size)
         self.spot, self.cosines = np.full((size, 2), np.nan), np.full((size, len(parts.good)), np.nan)
-        self.mark_scores = np.full((size, len(MARK_LENGTHS)), np.nan)
 
-        kinds = self._kinds_by_row()
-        weighed = {view: self._weigh(view, found.distances, kinds[view.row]) for view, found in compared.items()}
-        self._scales = {product: self._scale(product, compared, weighed) for product in self._good}
+        self._kinds = self._kinds_by_row()
+        self._compared = {view: self._weighed(view, found) for view, found in compared.items()}
+        self._scales = {product: self._scale(product) for product in self._good}
         for number, view in enumerate(parts.views):
             if view in compared:
-                self._record(number, view, compared[view]._replace(distances=weighed[view]), kinds[view.row])
+                self._record(number, view)
+
+    def mark_scores(self) -> np.ndarray:
+        """(views, MARK_LENGTHS) the defect score with each mark drawn on the view.
+
+        It is 0 if the worst spot would lie elsewhere, and NaN if there is no such mark. The layout is taken to stay as
+        it was, since only the patches around a mark are kept.
+        """
+        scores = np.full((len(self.tested), len(MARK_LENGTHS)), np.nan)
+        for number, view in enumerate(self._parts.views):
+            found = self._compared.get(view)
+            if view.marks is None or not found or not (memory := self._memories[found.product].without(view.part)):
+                continue
+            near, scale = patches_of(view.marks, len(view.vector)), self._scales[found.product]
+            distances = self._kinds[view.row].weigh(
+                patch_distances(memory, near.texture, len(memory.bank)), near.content
+            )
+            for size, own in enumerate(np.split(distances, len(MARK_LENGTHS))):
+                if view.marks[size].any():
+                    worst = mean_of_worst(np.concatenate([own, found.distances]))
+                    marked = judge(scale, worst, found.layout, found.cosines[found.product])
+                    elsewhere = max(found.distances.max(), marked.layout_score * np.exp(scale.centre[0]))
+                    scores[number, size] = marked.score * (own.max() >= elsewhere)
+        return scores
 
     def state(self) -> dict[str, np.ndarray]:
         """What `scoring.score` needs, but for `kind_sharpness` and the limits."""
@@ -143,10 +161,8 @@ class Trials:
         product = int(np.nanargmax(cosines))
         if (memory := self._memories[product].without(view.part)) is None:
             return None
-        chunks = len(memory.bank)
-        marks = {size: patch_distances(memory, near.texture, chunks) for size, near in view.marked_patches().items()}
-        distances = patch_distances(memory, view.patches().texture, chunks)
-        return Compared(product, cosines, distances, compare_layout(memory, view.vector, view.cells()), marks)
+        distances = patch_distances(memory, view.patches().texture, len(memory.bank))
+        return Compared(product, cosines, distances, compare_layout(memory, view.vector, view.cells()))
 
     def _learn_kinds(self, chosen: np.ndarray) -> Kinds:
         defective = self._parts.by_class(chosen & ~self._parts.is_good)
@@ -162,18 +178,25 @@ class Trials:
             kinds |= dict.fromkeys(np.flatnonzero(asked).tolist(), self._learn_kinds(self._used & rest))
         return kinds
 
-    @staticmethod
-    def _weigh(view: View, distances: np.ndarray, kinds: Kinds) -> np.ndarray:
-        return kinds.weigh(distances, view.patches().content) if len(kinds.labels) else distances
+    def _weighed(self, view: View, found: Compared) -> Compared:
+        kinds = self._kinds[view.row]
+        if not len(kinds.labels):
+            return found
+        content, cosines = view.patches().content, found.cosines.copy()
+        distances = kinds.weigh(found.distances, content)
+        cosines[kinds.labels] = kinds.prototypes @ odd_content(distances, content)
+        return found._replace(distances=distances, cosines=cosines)
 
-    def _scale(self, product: int, compared: dict[View, Compared], weighed: dict[View, np.ndarray]) -> Scale:
+    def _scale(self, product: int) -> Scale:
         """A product none of whose parts could be held out borrows the others' distances, and has no layout."""
-        views = self._good[product]
+        views, compared = self._good[product], self._compared
         farthest = 1 - (unit(np.array([view.vector for view in views])) @ _mean_frame(views)).min()
         radius = max(RADIUS_MARGIN * farthest, LEAST_RADIUS)
         held_out = [view for others in self._good.values() for view in others if view in compared]
         own = [view for view in held_out if compared[view].product == product]
-        distances = [[mean_of_worst(weighed[view]), *compared[view].layout.distances] for view in own or held_out]
+        distances = [
+            [mean_of_worst(compared[view].distances), *compared[view].layout.distances] for view in own or held_out
+        ]
         measured = np.array(distances or [[DEFAULT_DISTANCE] * 4], np.float32)
         distrust = np.clip((self._memories[product].memory.variety - ALIKE) / (UNALIKE - ALIKE), 0, 1)
         has_layout = len({view.part for view in own}) >= FEWEST_FOR_LAYOUT
@@ -182,22 +205,15 @@ class Trials:
         scale = Scale(centre, spread, MOST_HANDICAP * distrust if has_layout else 100 * FAR, 0.0, radius)
         return scale._replace(typical=np.median([evidence(scale, row[0], row[1:])[2] for row in measured]))
 
-    def _record(self, number: int, view: View, found: Compared, kinds: Kinds) -> None:
-        scale, cosine = self._scales[found.product], found.cosines[found.product]
-        judged = judge(scale, mean_of_worst(found.distances), found.layout, cosine)
+    def _record(self, number: int, view: View) -> None:
+        found = self._compared[view]
+        scale = self._scales[found.product]
+        judged = judge(scale, mean_of_worst(found.distances), found.layout, found.cosines[found.product])
         self.product[number], self.scores[number], self.cosines[number] = found.product, judged.score, found.cosines
-        if len(kinds.labels):
-            self.cosines[number, kinds.labels] = kinds.prototypes @ odd_content(found.distances, view.patches().content)
-        self.spot[number] = view.places()[found.distances.argmax()]
+        self.spot[number] = view.place(int(found.distances.argmax()))
         if judged.layout_score > found.distances.max() / np.exp(scale.centre[0]):
             row, column = divmod(int(layout_map(found.layout).argmax()), SIDE)
             self.spot[number] = CELL_CENTRES[column], CELL_CENTRES[row]
-        for size, near in view.marked_patches().items():
-            # The layout is taken to stay as it was, which can only understate the score.
-            distances = kinds.weigh(found.marks[size], near.content)
-            marked = judge(scale, mean_of_worst(np.concatenate([distances, found.distances])), found.layout, cosine)
-            elsewhere = max(found.distances.max(), marked.layout_score * np.exp(scale.centre[0]))
-            self.mark_scores[number, size] = marked.score * (distances.max() > elsewhere)
 
 
 def _mean_frame(views: list[View]) -> np.ndarray:

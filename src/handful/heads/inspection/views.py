@@ -16,7 +16,7 @@ from safetensors.numpy import load, save
 
 from handful.heads.base import Array
 from handful.heads.examples import Examples
-from handful.heads.patches import LEVELS, Frame, Patches, compact, patches_of, restore
+from handful.heads.patches import LEVELS, Frame, Patches, compact, restore
 from handful.heads.spaces import TINY, unit
 
 SIDE = 16  # cells along each side of a frame, whatever its shape
@@ -101,18 +101,14 @@ class View:
     def patches(self, most: int | None = None) -> Patches:
         return restore(self.records, len(self.vector), most)[0]
 
-    def places(self) -> np.ndarray:
-        """(patches, 2) x and y, as shares of the frame."""
-        return restore(self.records, len(self.vector))[1]
+    def place(self, patch: int) -> np.ndarray:
+        """A patch's x and y, as shares of the frame."""
+        record = len(self.records) // self.size
+        return np.asarray(restore(self.records[patch * record :][:record], len(self.vector))[1][0])
 
     def cells(self) -> np.ndarray:
         shape = CELLS, len(self.vector)
         return np.zeros(shape, np.float32) if self.layout is None else unit(self.layout.astype(np.float32))
-
-    def marked_patches(self) -> dict[int, Patches]:
-        """The patches around each mark, by its place in `MARK_LENGTHS`."""
-        drawn = enumerate(() if self.marks is None else self.marks)
-        return {number: patches_of(tokens, len(self.vector)) for number, tokens in drawn if tokens.any()}
 
 
 def views_of(examples: Examples) -> list[View]:

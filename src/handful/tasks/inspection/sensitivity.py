@@ -11,7 +11,8 @@ import numpy as np
 from handful.features.patches import PatchFeaturizer
 from handful.features.tiling import Tiling
 from handful.heads import Examples, HeldOut
-from handful.heads.inspection.head import InspectionHead
+from handful.heads.inspection.head import InspectionHead, held_out_of
+from handful.heads.inspection.trials import Parts, Trials
 from handful.heads.inspection.views import MARK_LENGTHS, has_marks
 from handful.heads.patches import is_blank
 from handful.images import ImageInput
@@ -110,11 +111,10 @@ def finer_if_better(
 
 
 def _trial(good: ExampleTable, featurizer: PatchFeaturizer) -> Sensitivity:
-    """That of a model of these good examples alone, at the default rates."""
+    """That of a model of these good examples alone, at the default rates and without an audit."""
     classes, labels = np.unique(good.labels, return_inverse=True)
     examples = replace(Examples.plain(good.embeddings, labels), patches=good.patches, studies=good.studies)
-    head = InspectionHead(featurizer.spaces, np.ones(len(classes), bool))
-    held_out = head.fit(examples).held_out
-    assert held_out is not None
-    rule = InspectionRule.calibrate(held_out, FitOptions(), head.default_threshold)
+    parts, every = Parts(examples, np.ones(len(classes), bool)), np.ones(len(good), bool)
+    held_out = held_out_of(parts, Trials(parts, every), every)[1]
+    rule = InspectionRule.calibrate(held_out, FitOptions(), InspectionHead.default_threshold)
     return sensitivity_of(held_out, rule, featurizer.tiling)
