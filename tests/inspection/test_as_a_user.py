@@ -47,6 +47,7 @@ def test_nothing_blank_empty_or_unreadable_passes(inspector):
     blanks = [Image.new("RGB", size, colour) for size, colour in [((320, 320), BELT), ((1, 1), "white")]]
     *seen, unreadable = inspector.classify([*blanks, empty_belt, b"no image"])
     assert [(answer.decision, answer.label) for answer in seen] == [("fail", None)] * 3
+    assert [(answer.reason, answer.x) for answer in seen[:2]] == [("blank", None)] * 2
     assert (unreadable.status, unreadable.decision, unreadable.defect_score) == ("error", "review", None)
 
 
@@ -80,6 +81,7 @@ def test_remove_and_add_fit_again_from_the_file_alone(inspector, inspector_file,
     assert [(a.decision == "pass", a.label) for a in model.classify(paths)] == [
         (True, "good") if part.shows == "good" else (False, None) for part in new
     ]
+    assert all((a.confidence < 0.5) == (a.decision != "pass") for a in model.classify(paths))
     defective = [part for part in plates[1] if part.label in ("pit", "scratch")]
     model.add([part.path for part in defective], [part.label for part in defective])
     assert model.classify(paths) == inspector.classify(paths)
@@ -122,10 +124,12 @@ def test_evaluate_leads_with_escapes_and_shows_the_escaped_part(run, inspector_f
     out, err = run("evaluate", inspector_file, table, "--format", "csv", "--report", tmp_path / "report.html")
     leading = [(row["measure"], row["count"], row["total"]) for row in rows_of(out)[:2]]
     assert leading == [("escapes", "1", "7"), ("false_rejects", "0", "2")]
+    assert not any("accuracy" in row["measure"] for row in rows_of(out))
     assert "Escapes: 1 of 7 defective images passed" in err
     page = (tmp_path / "report.html").read_text()
     escaped = page[page.index("Defective parts that escaped") : page.index("Good parts that failed")]
     assert "<svg" in page and "good/1.png" in escaped and escaped.count("data:image/jpeg") == 2
+    assert "Good parts that went to review" in page
 
 
 def test_fit_states_the_promise_and_shows_the_spot(run, plates, inspector, tmp_path):
@@ -156,6 +160,9 @@ def test_models_are_compared_by_their_decisions(inspector, inspector_file, plate
         ({"good": "good", "unlabelled": "pile"}, "cannot use --unlabelled"),
         ({"good": "good", "scale": 0}, "The scale is 0"),
         ({"good": "good", "escape_rate": 10}, "The rate is 10"),
+        ({"good": "good", "review_rate": 20}, "The rate is 20"),
+        ({"good": "good", "orientation": "free"}, "give fixed or any"),
+        ({"orientation": "any"}, "--orientation is for inspection"),
     ],
 )
 def test_options_that_cannot_work_are_refused(plates, options, message):

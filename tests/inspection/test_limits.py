@@ -40,11 +40,12 @@ def test_the_limits_are_those_worked_out_by_rank(bad, rates, limits):
     assert np.mean(rule.passes(np.array([*bad, np.inf], np.float32))) <= 0.1
 
 
-def test_too_few_parts_fail_beyond_students_prediction_bound():
-    # The logs have mean 0 and deviation 0.1. Student's t with 2 degrees of freedom exceeds 2.920 one time in 20.
-    rule = rule_for(np.exp([-0.1, 0, 0.1]))
-    assert rule.fail_above == pytest.approx(np.exp(2.920 * 0.1 * np.sqrt(1 + 1 / 3)), rel=1e-4)
-    assert rule.false_reject_rate == 1 / 4
+@pytest.mark.parametrize(("deviation", "counted"), [(0.2, 0.2), (0.1, 0.15)])
+def test_too_few_parts_fail_beyond_students_prediction_bound(deviation, counted):
+    # The logs have mean 0. Student's t with 4 degrees of freedom exceeds 2.132 one time in 20.
+    rule = rule_for(np.exp([-deviation, -deviation, 0, deviation, deviation]))
+    assert rule.fail_above == pytest.approx(np.exp(2.132 * counted * np.sqrt(1 + 1 / 5)), rel=1e-4)
+    assert rule.false_reject_rate == 1 / 6
 
 
 def test_shots_of_one_part_count_once():

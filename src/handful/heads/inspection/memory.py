@@ -25,11 +25,13 @@ from handful.heads.spaces import unit
 
 AXES, CELL_AXES = 128, 64  # principal components, in which patches and cells are compared
 CHUNK = 1024  # good patches that meet a frame at a time, which bounds memory
+MOST_BEHIND = 0.1  # The second nearest patch counts as at most so much farther, which spares a rare good variant.
 FEWEST_PATCHES = 128  # of a view in the bank; fewer would all be its oddest
 WORST = 3  # patches or cells; a count and not a share, so that a small defect is not lost in a large frame
 NEAREST = 3  # examples, over which `missing` is averaged
 REACHES = (1, 2, 4, SIDE)  # cells by which a region may move, from aligned parts to parts that lie anywhere
-ENOUGH_REACH = 1.08  # A reach suffices if good parts match within so many times the distance that no limit gives.
+ENOUGH_REACH = 1.15  # A reach suffices if good parts' worst cells match within so many times what no limit gives.
+ALIKE, UNALIKE = 0.2, 0.55  # distances between good parts' cells, over their variance, that are a variety of 0 and 1
 FAR = 100.0  # above any distance
 LEAST = 1e-4  # Distances below this are rounding.
 
@@ -51,7 +53,7 @@ class Memory:
         usual: (references, CELLS) how far each of those cells usually lies from another good part's nearest.
         absent: (references,) `FAR` for a reference that must not be used, and otherwise 0.
         reach: How many cells from its own place a region is looked for.
-        variety: How far good parts' regions lie from each other, as a share of their variance within a frame.
+        variety: From 0 for good parts whose regions are all alike, to 1 for such as share no layout.
     """
 
     mean: Array
@@ -80,14 +82,20 @@ class Layout(NamedTuple):
 
 
 def patch_distances(memory: Memory, texture: Array, chunks: int) -> Array:
-    """From (..., width) unit vectors to the nearest good patch. What lies off the axes counts in full."""
+    """From (..., width) unit vectors to the nearest good patch. What lies off the axes counts in full.
+
+    Where good parts vary much, a close match is partly luck. There the nearest patch of a second chunk, which holds
+    other examples, has half of the say.
+    """
     xp = array_namespace(texture)
     centred = texture - memory.mean
     placed = _with_one(centred @ memory.axes)
-    nearness = xp.max(placed @ memory.bank[0], axis=-1)
-    for chunk in range(1, chunks):
-        nearness = xp.maximum(nearness, xp.max(placed @ memory.bank[chunk], axis=-1))
-    return xp.maximum(xp.sum(centred * centred, axis=-1) / 2 - nearness, LEAST)
+    first, *others = (xp.max(placed @ memory.bank[chunk], axis=-1) for chunk in range(chunks))
+    second = first - FAR
+    for nearness in others:
+        first, second = xp.maximum(first, nearness), xp.maximum(second, xp.minimum(first, nearness))
+    behind = xp.minimum(first - second, MOST_BEHIND * memory.variety)
+    return xp.maximum(xp.sum(centred * centred, axis=-1) / 2 - first + behind / 2, LEAST)
 
 
 def compare_layout(memory: Memory, vector: Array, cells: Array) -> Layout:
@@ -169,10 +177,12 @@ class Remembered:
         lacking = np.array([_lacking_by_reach(_cell_distances(self.memory, view.cells())) for view in chosen])
         pairs = self._pairs(self._present)[: len(chosen)]
         if not pairs.any():
-            return SIDE, 1.0, lacking[:, -1]
-        apart = [float(np.median(lacking[:, number][pairs].mean(1))) for number in range(len(REACHES))]
-        number = next(number for number, one in enumerate(apart) if one <= ENOUGH_REACH * apart[-1] + LEAST)
-        return REACHES[number], apart[number] / max(variance, LEAST), lacking[:, number]
+            return SIDE, 0.0, lacking[:, -1]
+        worst = np.where(pairs[:, None], mean_of_worst(lacking), np.inf)  # (chosen, reaches, references)
+        nearest = np.median(worst.min(2), axis=0)
+        number = int(np.argmax(nearest <= ENOUGH_REACH * nearest[-1] + LEAST))
+        apart = float(np.median(lacking[:, number][pairs].mean(1))) / max(variance, LEAST)
+        return REACHES[number], float(np.clip((apart - ALIKE) / (UNALIKE - ALIKE), 0, 1)), lacking[:, number]
 
     def _pairs(self, present: np.ndarray) -> np.ndarray:
         """(references, references) True for two present references that show different parts."""

@@ -35,7 +35,6 @@ REFERENCES, FEWEST_REFERENCES, ALL_REFERENCES = 24, 4, 72  # for a product's lay
 DEFAULT_DISTANCE = 0.25  # of a good part's worst patches, where none can be held out; rough surfaces give about this
 LEAST_SPREAD = 0.1  # of a log distance. A few examples understate how much good parts and their lighting vary.
 FEWEST_FOR_LAYOUT = 3  # good parts
-ALIKE, UNALIKE = 0.2, 0.55  # the variety up to which the layout is trusted fully, and from which it is trusted least
 MOST_HANDICAP = 3.0  # deviations; so even parts that vary are stopped by a layout that is far off
 LEAST_RADIUS = 0.15  # of cosine distance: less is what a change of light does to a whole frame
 RADIUS_MARGIN = 1.3  # times the farthest good example's distance
@@ -198,11 +197,11 @@ class Trials:
             [mean_of_worst(compared[view].distances), *compared[view].layout.distances] for view in own or held_out
         ]
         measured = np.array(distances or [[DEFAULT_DISTANCE] * 4], np.float32)
-        distrust = np.clip((self._memories[product].memory.variety - ALIKE) / (UNALIKE - ALIKE), 0, 1)
+        handicap = MOST_HANDICAP * self._memories[product].memory.variety
         has_layout = len({view.part for view in own}) >= FEWEST_FOR_LAYOUT
         has_layout &= all(view.layout is not None for view in self._parts.views)
         centre, spread = np.median(np.log(measured), axis=0), np.hypot(np.log(measured).std(0), LEAST_SPREAD)
-        scale = Scale(centre, spread, MOST_HANDICAP * distrust if has_layout else 100 * FAR, 0.0, radius)
+        scale = Scale(centre, spread, handicap if has_layout else 100 * FAR, 0.0, radius)
         return scale._replace(typical=np.median([evidence(scale, row[0], row[1:])[2] for row in measured]))
 
     def _record(self, number: int, view: View) -> None:

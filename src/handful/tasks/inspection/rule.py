@@ -21,6 +21,7 @@ from handful.model.rule import Outputs, Prediction, Rule
 DEFAULT_PASS, DEFAULT_FAIL = 1.5, 2.5  # where no good part can be held out
 HIGHEST_LIMIT = 100.0
 MOST_STRETCH = 1.5  # a limit that is extrapolated stays within so many times the worst good score
+LEAST_DEVIATION = 0.15  # of the log scores, for that limit; a few even parts hide the long tail of real ones
 DEFAULT_KIND_WITHIN = 0.5  # of cosine distance, where no kind has two parts
 LEAST_KIND_WITHIN = 0.2
 UNNAMED_SHARE = 0.1  # of the defects of known kinds may be called unknown
@@ -196,8 +197,8 @@ def _prediction_bound(rate: float, good: HeldOut) -> float:
     if parts < 2 or rate == 0:
         return MOST_STRETCH * highest
     mean = np.average(logs, weights=good.weights)
-    variance = np.average((logs - mean) ** 2, weights=good.weights) * (parts + 1) / (parts - 1)
-    bound = mean + stdtrit(parts - 1, 1 - rate) * np.sqrt(variance)
+    variance = np.average((logs - mean) ** 2, weights=good.weights) * parts / (parts - 1)
+    bound = mean + stdtrit(parts - 1, 1 - rate) * max(np.sqrt(variance), LEAST_DEVIATION) * np.sqrt(1 + 1 / parts)
     return float(np.exp(np.clip(bound, np.log(highest), np.log(MOST_STRETCH * highest))))
 
 

@@ -73,14 +73,14 @@ def sensitivity_of(held_out: HeldOut, rule: InspectionRule, tiling: Tiling) -> S
 
 
 def shortest_found(tried: np.ndarray, missed: np.ndarray) -> int | None:
-    """The first of the growing lengths that keeps the promise, alone and together with all longer ones.
+    """The first of the growing lengths that keeps the promise: alone, with the next shorter, and with all longer ones.
 
-    After m misses in n trials, the next is missed (m + 1) / (n + 1) of the time. Where the trials are too few to show
-    the rate, those of the next shorter length count too, which can only add misses.
+    After m misses in n trials, the next is missed (m + 1) / (n + 1) of the time. That holds on average only. Asking it
+    of a shorter length too keeps a run of luck from setting the figure.
     """
-    for size in range(len(tried)):
-        own = slice(max(size - 1, 0) if tried[size] < parts_needed(MISSED_SHARE) else size, size + 1)
-        if all(_is_rare(missed[sizes].sum(), tried[sizes].sum()) for sizes in (own, slice(size, None))):
+    for size in range(1, len(tried)):
+        pools = slice(size, size + 1), slice(size - 1, size + 1), slice(size, None)
+        if all(_is_rare(missed[sizes].sum(), tried[sizes].sum()) for sizes in pools):
             return size
     return None
 
