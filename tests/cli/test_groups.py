@@ -47,9 +47,9 @@ def parts(tmp_path):
 )
 def test_each_way_of_stating_groups_gives_the_same_model(run, parts, tiny_encoder, source, rule):
     said = run("fit", parts / source, "-o", parts / "m", "--encoder", tiny_encoder, "--groups", rule).out
-    assert "24 photos of 12 things" in said
-    assert "on 12 things held out" in said
-    assert "too few different things to promise 5%, which takes 19" in said
+    assert "24 photos show 12 different objects" in said
+    assert "tests on 12 objects" in said
+    assert "It takes 19 different objects to promise 5%" in said
     expected = ImageClassifier(encoder=tiny_encoder).fit(parts / "parts", groups=np.arange(24) // 2)
     assert load(parts / "m").audit_.group.tolist() == expected.audit_.group.tolist() == [n // 2 for n in range(24)]
     assert load(parts / "m").threshold_ == expected.threshold_
@@ -61,20 +61,20 @@ def test_groups_hold_through_add_and_remove(run, parts, tiny_encoder):
     (parts / "more").mkdir()
     for name, variant in (("ant0_late.png", 20), ("ant7_a.png", 21), ("ant7_b.png", 22)):
         pattern(0, variant).save(parts / "more" / name)
-    assert "27 photos of 13 things" in run("add", model, parts / "more", "--label", "ant").out
-    assert "19 photos of 9 things" in run("remove", model, "--class", "cat").out
+    assert "27 photos show 13 different objects" in run("add", model, parts / "more", "--label", "ant").out
+    assert "19 photos show 9 different objects" in run("remove", model, "--class", "cat").out
     assert load(model).groups == r"name:[a-z]+\d"
 
 
 def test_a_class_of_one_thing_is_untestable_and_a_rule_that_misses_is_told(run, parts, tiny_encoder):
     printed = run("fit", parts / "parts", "-o", parts / "m", "--encoder", tiny_encoder, "--groups", r"name:cat|ant\d")
-    assert "Untestable, since all its photos show one thing: cat." in printed.out
+    assert "All photos of cat show one object, which cannot be tested." in printed.out
     assert "gives no group to 8 of 24 examples" in printed.err
 
 
 def test_the_rule_none_ignores_a_tables_groups(run, parts, tiny_encoder):
     said = run("fit", parts / "groups.csv", "-o", parts / "m", "--encoder", tiny_encoder, "--groups", "none").out
-    assert "photos of" not in said and len(set(load(parts / "m").audit_.group)) == 24
+    assert "photos show" not in said and len(set(load(parts / "m").audit_.group)) == 24
 
 
 def test_audit_shows_groups_in_a_last_column(run, parts, tiny_encoder):
@@ -98,11 +98,11 @@ def test_bursts_are_found_unasked_and_evaluate_knows_their_mates(run, image_set,
                 folder.mkdir(parents=True, exist_ok=True)
                 shot(photo, number).save(folder / f"{3 * number + index}.jpg")
     said = run("fit", tmp_path / "bursts", "-o", tmp_path / "m", "--report", tmp_path / "r.html").out
-    assert "18 photos of 6 things, going by looks" in said
+    assert "18 photos show 6 different objects, going by looks" in said
     assert (tmp_path / "r.html").read_text().count("(3 photos)") == 6
     shutil.rmtree(tmp_path / "bursts")
     assert "6 of these images are other shots of things" in run("evaluate", tmp_path / "m", tmp_path / "test").err
-    assert "24 photos of 6 things" in run("add", tmp_path / "m", tmp_path / "test").out
+    assert "24 photos show 6 different objects" in run("add", tmp_path / "m", tmp_path / "test").out
 
 
 @pytest.mark.parametrize(("source", "rule"), [("parts", "folder"), ("parts.csv", "column:part")])

@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from handful import ImageClassifier, load, suggest
 from tests.making import pattern, write_patterns
@@ -21,8 +22,8 @@ def pile(tmp_path):
 def test_what_a_pile_taught_is_kept_without_the_pile(run, patterns, pile, tiny_encoder, tmp_path):
     model, queries = tmp_path / "m", [pattern(kind, 70) for kind in (0, 1, 7)]
     printed = run("fit", patterns, "-o", model, "--encoder", tiny_encoder, "--unlabelled", pile)
-    assert "The pile of 100 unlabelled images" in printed.out
-    assert f"match no class: {pile / '7'}" in printed.out
+    assert "It also learned from 100 unlabelled images" in printed.out
+    assert f"match no class, in {pile / '7'}: " in printed.out
     assert "broken.png: not an image" in printed.err
     fresh = ImageClassifier(encoder=tiny_encoder).fit(patterns, unlabelled=pile)
     plain = ImageClassifier(encoder=tiny_encoder).fit(patterns)
@@ -48,6 +49,7 @@ def test_suggestions_cover_the_pile_and_their_table_can_be_fitted(run, pile, tin
         labelled = [[*row.values(), kind] for row, kind in zip(rows, kinds, strict=True)]
         csv.writer(file).writerows([[*broken, "label"], *labelled, [*broken.values(), ""]])
     assert "10 examples in 5 classes" in run("fit", "out/next.csv", "-o", "m", "--encoder", tiny_encoder).out
+    assert len(load("m")._model.reference) == 90  # The estimate stands on the images that were not suggested.
 
 
 def test_with_a_model_no_example_is_suggested_and_strangers_are(patterns, pile, tiny_encoder):
@@ -57,3 +59,26 @@ def test_with_a_model_no_example_is_suggested_and_strangers_are(patterns, pile, 
     assert len(rows) == 8
     assert all(row["path"].startswith(str(pile)) for row in rows)
     assert {row["path"].replace("\\", "/").split("/")[-2] for row in rows} >= {"7", "8"}
+
+
+def test_others_are_kept_in_the_model_until_their_class_is_added(run, patterns, tiny_encoder, tmp_path):
+    """The other kind is mostly an ant, and so often passes for one."""
+
+    def near_ant(variant):
+        return Image.blend(pattern(0, variant), pattern(9, variant), 0.2 + 0.15 * (variant % 2))
+
+    (tmp_path / "others").mkdir()
+    for variant in range(30, 36):
+        near_ant(variant).save(tmp_path / "others" / f"{variant}.png")
+    run("fit", patterns, "-o", tmp_path / "m", "--encoder", tiny_encoder, "--others", tmp_path / "others")
+    shutil.rmtree(tmp_path / "others")
+    model, plain = load(tmp_path / "m"), ImageClassifier(encoder=tiny_encoder).fit(patterns)
+    queries = [near_ant(variant) for variant in range(60, 80)]
+    assert model.is_unknown(queries).sum() > plain.is_unknown(queries).sum()
+    assert model.classes_.tolist() == ["ant", "bee", "cat"]
+    assert "images of other classes" in run("info", tmp_path / "m").out
+    run("export", tmp_path / "m", "-o", tmp_path / "m.onnx")
+    model.add([pattern(5, variant) for variant in range(5)], ["dog"] * 5)
+    assert len(model._model.pipeline.head.others) == 6
+    model.add([near_ant(variant) for variant in range(40, 48)], ["termite"] * 8)
+    assert len(model._model.pipeline.head.others) < 3

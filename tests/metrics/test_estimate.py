@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from handful import EmbeddingClassifier
-from handful.metrics.estimate import estimate_accuracy
+from handful import EmbeddingClassifier, load
+from handful.metrics.cross_validation import CrossValidation
+from handful.metrics.estimate import estimate_accuracy, expected_accuracy
 from handful.metrics.likeness import group_alike
 from handful.metrics.tally import Share
 from handful.model.fitting import fit_table
-from handful.report.findings import estimate_summary
+from handful.report.findings import advice, estimate_summary
 from handful.report.words import percent
 from tests.making import clusters
 
@@ -44,7 +45,8 @@ def test_accuracy_is_told_apart_from_agreement_with_wrong_labels():
     labels[[row for row in range(50) if row % 10 < 3]] += np.tile([1, 2, 3], 5)
     estimate = EmbeddingClassifier().fit(vectors, labels % 5).estimate()
     assert (estimate.agreement, estimate.groups) == (pytest.approx(0.7), 50)
-    assert estimate.low < 0.95 < estimate.accuracy <= estimate.high == 1
+    assert estimate.low < estimate.accuracy == pytest.approx(0.7)  # The cautious reading leads.
+    assert 0.95 < estimate.without_suspects <= estimate.high == 1
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -53,7 +55,7 @@ def test_shuffled_labels_promise_nothing(seed):
     model = model_of(vectors, np.random.default_rng(seed).permutation(labels))
     estimate = estimate_accuracy(model)
     assert estimate.accuracy == estimate.agreement < 0.45
-    assert "accuracy" not in estimate_summary(model, estimate)[0].lower()
+    assert estimate_summary(model, estimate)[0].startswith(("Nothing can be promised", "It is too early"))
 
 
 def test_the_interval_is_clopper_and_pearsons_for_the_number_of_things():
@@ -80,7 +82,7 @@ def test_labels_that_the_model_proposed_are_not_its_test():
     proposed = fit_table(replace(model.table, labelled_by=by), model.pipeline)
     estimate = estimate_accuracy(proposed)
     assert (estimate.groups, round(proposed.held_out.weights.sum())) == (8, 8)
-    assert "not tested on the 12 labels that it proposed" in estimate_summary(proposed, estimate)[0]
+    assert "tests on 8 examples" in estimate_summary(proposed, estimate)[0]
 
 
 def test_shots_of_one_thing_widen_an_interval():
@@ -100,10 +102,11 @@ def test_the_summary_names_confused_and_small_classes():
     labels = np.array(["left", "easy", "rare"], object)[numbers]
     labels[:10] = "right"
     model = model_of(vectors, labels)
-    _, confusions, advice = estimate_summary(model, estimate_accuracy(model))
-    assert confusions.startswith("It confuses left with right (")
-    assert "rare (2 good examples)" in advice
-    assert "easy" not in advice + confusions
+    estimate = estimate_accuracy(model)
+    confusions, (next_steps,) = estimate_summary(model, estimate)[1], advice(model, estimate)
+    assert "left were called right" in confusions or "right were called left" in confusions
+    assert "rare" in next_steps
+    assert "easy" not in next_steps + confusions
 
 
 @pytest.mark.parametrize(("sizes", "start"), [([5], "There is one class"), ([1, 1], "Accuracy cannot be estimated")])
@@ -115,3 +118,51 @@ def test_nothing_to_estimate(sizes, start):
 def test_look_alikes_are_grouped_largest_first():
     vectors, labels = clusters([6, 6, 3, 5, 1])
     assert group_alike(model_of(vectors[:12], labels[:12]), vectors[12:]).tolist() == [1] * 3 + [0] * 5 + [2]
+
+
+def test_the_blend_with_unlabelled_images_on_a_worked_case():
+    """Six of ten are right at a confidence of 0.8, so 2 fewer than believed: 0.9 - 2 / 50 = 0.86 for the unlabelled."""
+    probabilities, labels = np.tile([0.8, 0.2], (10, 1)), np.array([0] * 6 + [1] * 4)
+    tested = CrossValidation(probabilities, probabilities, labels, np.arange(10), np.ones(10), np.ones(10, bool))
+    assert expected_accuracy(tested, np.ones(10), np.zeros(0))[0] == pytest.approx(0.6)
+    assert expected_accuracy(tested, np.ones(10), np.array([0.85, 0.95]))[0] == pytest.approx(0.25 * 0.6 + 0.75 * 0.86)
+
+
+def test_hard_examples_do_not_drag_down_the_estimate_for_the_images_that_they_came_from(tmp_path):
+    """Half of the examples lie halfway to another class, and none of the other images does."""
+    vectors, labels = clusters([60] * 4, noise=1)
+    chosen = np.flatnonzero(np.arange(240) % 60 < 10)
+    examples = vectors[chosen].copy()
+    examples[::2] = (examples[::2] + vectors[(chosen[::2] + 90) % 240]) / 2
+    rest = np.setdiff1d(np.arange(240), chosen)
+    model = EmbeddingClassifier().fit(examples, labels[chosen], unlabelled=vectors[rest])
+    estimate, truth = model.estimate(), model.score(*clusters([100] * 4, noise=1, seed=1))
+    assert abs(estimate.accuracy - truth) < abs(estimate.agreement - truth)
+    assert estimate.low <= truth <= estimate.high
+    assert "like your unlabelled ones" in model.summary()
+    model.save(tmp_path / "m")
+    assert load(tmp_path / "m").estimate().accuracy == pytest.approx(estimate.accuracy, abs=1e-3)
+
+
+def test_doubtful_images_that_review_added_are_no_test_of_a_class_that_has_its_own():
+    model = model_of(*clusters([8, 8, 4]))
+    by = np.where((np.arange(20) % 8 < 5) & (np.arange(20) < 16), "source", "user").astype(object)
+    assert estimate_accuracy(fit_table(replace(model.table, labelled_by=by), model.pipeline)).groups == 5 + 5 + 4
+
+
+def test_four_right_answers_give_no_headline():
+    model = model_of(*clusters([2, 2]))
+    estimate = estimate_accuracy(model)
+    assert estimate.accuracy == 1 and model.task.headline(model, estimate).value is None
+    assert estimate_summary(model, estimate)[0].startswith("It is too early to say")
+
+
+@pytest.mark.parametrize("noise", [0.6, 1.6, 2.5])
+def test_the_stated_share_of_unknowns_comes_true_on_further_classes(noise):
+    stated, found = [], []
+    for seed in range(4):
+        vectors, labels = clusters([8] * 6 + [20] * 10, noise=noise, seed=seed)
+        model = EmbeddingClassifier().fit(vectors[:48], labels[:48])
+        stated.append(model.estimate().unknowns_caught)
+        found.append(model.is_unknown(vectors[48:]).mean())
+    assert np.mean(stated) == pytest.approx(np.mean(found), abs=0.1)

@@ -21,6 +21,7 @@ from handful.model.model_file import save_model
 from handful.model.replacing import save_edited
 from handful.model.rule import Prediction
 from handful.model.scorer import Scores
+from handful.report.summary import model_summary
 
 
 class Estimator(BaseEstimator):
@@ -119,6 +120,10 @@ class Classifier(ClassifierMixin, Estimator, ABC):
         For an inspection model, this is what will escape and what will be scrapped.
         """
         return self._fitted.task.estimate(self._fitted)
+
+    def summary(self) -> str:
+        """What `handful fit` prints: how good the model is, on which images, what is wrong, and what to do next."""
+        return "\n".join(model_summary(self._fitted, self.estimate()))
 
     def count(self, X: Any) -> list[dict[str, Any]]:
         """How many of the inputs are of each class, corrected for the model's errors, as `predict --counts` lists."""

@@ -43,12 +43,13 @@ class EmbeddingClassifier(Classifier):
         self.false_reject_rate = false_reject_rate
         self.spaces = spaces
 
-    def fit(self, X: Any, y: Any, *, groups: Any = None, unlabelled: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, *, groups: Any = None, unlabelled: Any = None, others: Any = None) -> Self:
         """Fit on `X`, (samples, dimensions), and labels `y`, (samples,).
 
         Args:
             groups: (samples,) equal for shots of one object. Vectors alone show no groups but near-copies.
             unlabelled: (more samples, dimensions) from the same place, without labels.
+            others: (more samples, dimensions) that are of none of the classes. Inputs like them are called unknown.
         """
         examples = self._examples(X, y, groups, reset=True)
         width = examples.embeddings.shape[1]
@@ -60,7 +61,11 @@ class EmbeddingClassifier(Classifier):
         if unlabelled is not None:
             vectors = self._vectors(unlabelled).astype(np.float32)
             unlabelled_set = UnlabelledSet(vectors, range(len(vectors)))
-        model = fit_table(examples, Pipeline.for_vectors(options, spaces), unlabelled_set)
+        pipeline = Pipeline.for_vectors(options, spaces)
+        if others is not None:
+            pipeline = replace(pipeline, head=replace(pipeline.head, others=self._vectors(others).astype(np.float32)))
+        model = fit_table(examples, pipeline, unlabelled_set)
+        model = model.with_reference(unlabelled_set.vectors) if unlabelled_set else model
         names = self.feature_names_in_.tolist() if hasattr(self, "feature_names_in_") else None
         self._adopt(replace(model, provenance=replace(model.provenance, feature_names=names)))
         self._loaded = None

@@ -46,6 +46,7 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
         decisions: Location | None = None,
         groups: Any = None,
         unlabelled: Any = None,
+        others: Any = None,
         reading: Mapping[str, str] | None = None,
     ) -> Self:
         """Fit on a folder, a table, an archive or a DataFrame of examples, or on images `X` with labels `y`.
@@ -54,6 +55,7 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
             decisions: A source's review decisions, if they are not beside it.
             groups: One group for each example, as in scikit-learn, or a rule in place of the constructor's.
             unlabelled: A folder or a list of images, in place of the constructor's.
+            others: Likewise, images that are of none of the classes.
             reading: What settles a doubt about a source, such as `{"label_column": "species"}`.
         """
         options = self._options()
@@ -63,6 +65,8 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
             options.groups, groups = groups, None
         if unlabelled is not None:
             options.unlabelled = unlabelled
+        if others is not None:
+            options.others = others
         model, notes = fit(examples_of(X, y, groups, options.groups, decisions, reading), options)
         if model.provenance.group_doubt:
             doubt = model.provenance.group_doubt.capitalize()

@@ -51,11 +51,13 @@ class HeldOut:
         scores: (tested,) unknown scores, or others that grow with doubt if the task's rule expects them.
         weights: (tested,) how much each counts. The shots of one object share a weight of 1.
         details: Further (tested,) arrays by name, for the task's rule.
+        rows: (tested,) the example to which each score belongs, if the head says so. A model file does not keep it.
     """
 
     scores: np.ndarray
     weights: np.ndarray
     details: Mapping[str, np.ndarray] = field(default_factory=dict)
+    rows: np.ndarray | None = None
 
 
 class Head(ABC):
@@ -124,11 +126,11 @@ def hold_out_in_folds(
     trusted = fit.believed == examples.labels
     count = int(np.clip(budget // len(examples), FEWEST_FOLDS, MOST_FOLDS))
     scores: list[float] = []
-    groups: list[int] = []
+    rows: list[int] = []
     for rest, asked in held_out_folds(examples, count, trusted & ~examples.is_proposed, trusted):
-        if len(set(groups)) >= enough:
+        if len(np.unique(examples.things[rows])) >= enough:
             break
         scores.extend(head.score(state_of(rest), examples.embeddings[asked])[1])
-        groups.extend(examples.things[asked])
-    weights = shares_of(np.array(groups, int)) if examples.has_groups else np.ones(len(scores))
-    return HeldOut(np.array(scores, np.float64), weights)
+        rows.extend(np.flatnonzero(asked).tolist())
+    weights = shares_of(examples.things[rows]) if examples.has_groups else np.ones(len(scores))
+    return HeldOut(np.array(scores, np.float64), weights, rows=np.array(rows, int))

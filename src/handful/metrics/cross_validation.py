@@ -1,17 +1,20 @@
-"""What a model answers for each of its own examples when it is fitted without that example's group."""
+"""What a model answers for its own examples when it is fitted without their group, or without their whole class."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from handful.heads.examples import held_out_folds, shares_of
+from handful.heads.examples import held_out_folds, shares_of, sort_key
 from handful.heads.parallel import one_thread_if_small
+from handful.heads.threshold import threshold_for
 from handful.model.groups import merge_copies
 from handful.model.model import Model
 from handful.model.scorer import HeadScorer
+from handful.model.table import LabelledBy
 from handful.progress import Progress, silent
 
 FOLDS_BY_SIZE = ((200, 10), (500, 5), (np.inf, 3))  # up to so many examples, so many folds
+CLASS_FOLDS_BY_SIZE = ((200, 10), (500, 4), (np.inf, 1))  # each leaves out a tenth of the classes, or one
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class CrossValidation:
         labels: The class number that it was given.
         groups: Equal for shots of one object.
         trust: The audit's chance that its label is right; 0 for a suspect.
+        from_source: False where the user gave the label in review, to an image that was shown for being doubtful.
     """
 
     probabilities: np.ndarray
@@ -30,6 +34,7 @@ class CrossValidation:
     labels: np.ndarray
     groups: np.ndarray
     trust: np.ndarray
+    from_source: np.ndarray
 
     @property
     def answers(self) -> np.ndarray:
@@ -60,5 +65,39 @@ def cross_validate(model: Model, progress: Progress = silent) -> CrossValidation
     readable = model.examples.readable
     trust = np.zeros(len(examples))
     trust[merged.row[readable]] = np.where(model.audit.suspect, 0, 1 - model.audit.suspicion)[readable]
-    columns = (probabilities, examples.embeddings, examples.labels, examples.things, trust)
+    by_source = (model.examples.labelled_by == LabelledBy.SOURCE)[readable]
+    from_source = np.bincount(merged.row[readable], by_source) > 0
+    columns = (probabilities, examples.embeddings, examples.labels, examples.things, trust, from_source)
     return CrossValidation(*(column[probabilities.any(1)] for column in columns))
+
+
+def unknowns_caught(model: Model, progress: Progress = silent) -> float | None:
+    """The share of a class that is called unknown when the model is fitted without it, on average over classes.
+
+    The unlabelled images take no part, because they would show the class that is left out. None if there is only one.
+    """
+    if len(model.classes) < 2:
+        return None
+    merged = merge_copies(model.examples, model.audit.group, model.pipeline.head.name_vectors)
+    examples, plain = merged.examples, replace(model.pipeline, head=replace(model.pipeline.head, unlabelled={}))
+    head, trusted = model.task.head(plain, merged.classes), np.zeros(len(examples), bool)
+    trusted[merged.row[model.examples.readable & ~model.audit.suspect]] = True
+    threshold = model.rule.unknown_above
+    if model.pipeline.head.unlabelled:  # The model's own threshold is on another scale.
+        held_out = head.held_out(examples, head.fit(examples))
+        threshold = threshold_for(held_out, model.false_reject_rate, head.default_threshold).value
+    count = next(count for size, count in CLASS_FOLDS_BY_SIZE if len(examples) <= size)
+    # The classes' order follows from their vectors, so that their names do not matter.
+    order = np.argsort(np.bincount(examples.labels, sort_key(examples.embeddings)) / np.bincount(examples.labels))
+    folds = [order[start :: min(len(order), 10)] for start in range(min(count, len(order)))]
+    shares = []
+    for done, left_out in enumerate(folds, 1):
+        training = examples.subset(~np.isin(examples.labels, left_out))[0]
+        with one_thread_if_small(len(training)):
+            scorer = HeadScorer(head, head.fit(training).state)
+        for label in np.intersect1d(left_out, examples.labels[trusted]):
+            asked = trusted & (examples.labels == label)
+            is_caught = scorer(examples.embeddings[asked])[1] > threshold
+            shares.append(np.average(is_caught, weights=shares_of(examples.things[asked])))
+        progress("Trying unknown classes", done, len(folds))
+    return float(np.mean(shares)) if shares else None

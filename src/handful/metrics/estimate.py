@@ -1,4 +1,9 @@
-"""How accurate a model will be, from its own examples."""
+"""How accurate a model will be, from its own examples and from a sample of the images that it will meet.
+
+Held-out examples measure that directly if they were drawn at random. Those that `suggest` or the review page chose are
+the hard and the rare ones, and understate it. The model's mean confidence on the unlabelled images from which they were
+chosen does not depend on that choice, so it leads wherever there are such images.
+"""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -7,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from handful.heads.spaces import unit, unit_spaces
-from handful.metrics.cross_validation import CrossValidation, cross_validate
+from handful.metrics.cross_validation import CrossValidation, cross_validate, unknowns_caught
 from handful.metrics.tally import Share, Tally
 from handful.model.audit import TRUSTED
 from handful.model.model import Model
@@ -15,6 +20,13 @@ from handful.progress import Progress, silent
 
 TAIL = 0.025  # beyond each end of the interval
 FORGIVEN_ERRORS = 1  # by the upper end, since the whole model has more examples than any fold's
+WIDEST = 0.5  # An interval that is wider than this leaves no figure worth stating.
+FEWEST_FROM_SOURCE = 3  # in a class, for them to be tested without the doubtful images that review added
+# The use of unlabelled images. These were chosen on validation classes.
+FEWEST_UNLABELLED = 20
+HELD_OUT_SHARE = 0.25  # the say of the held-out answers
+CALIBRATION_WORTH = 40  # in examples: how firmly the confidence is taken to be right before they are seen
+TRIALS_AN_EXAMPLE = 1.5  # what a held-out example is worth beside the unlabelled images
 # The test of whether the labels follow the images at all
 SHUFFLES = 499
 SIGNIFICANT = 0.02
@@ -26,18 +38,25 @@ WEAK_ACCURACY = 0.9
 
 @dataclass(frozen=True)
 class Estimate:
-    """How often the closest class will be right, for new things of the known classes. None if nothing can be tested.
+    """What to expect of new objects. The figures are None where nothing can be tested.
+
+    The audit cannot tell a wrong label from a hard but correct example. So there are two readings of the suspects, and
+    the interval covers both.
 
     Attributes:
-        accuracy: The share of held-out answers that are right, among the labels that the audit trusts.
-        low: The lower end of its 95% interval.
+        accuracy: How often the closest class will be right for images of the known classes, if the suspects' labels
+            are right. This is the cautious reading.
+        low: The lower end of the 95% interval.
         high: The upper end.
-        groups: How many different things were tested.
+        groups: How many different objects were tested.
         agreement: The share of held-out answers that equal the given label, wrong labels included.
         is_accuracy: False if there are suspects and the labels cannot be told from random ones. The audit then has
             nothing to go by, and `accuracy` is only the agreement.
         tally: The held-out answers against the given labels.
         trusted: The same, without the suspects.
+        without_suspects: The accuracy if the suspects' labels are wrong, as the audit thinks.
+        unknowns_caught: The share of the images of another, similar class that will be called unknown.
+        unlabelled: How many unlabelled images the figures rest on too.
     """
 
     accuracy: float | None
@@ -48,26 +67,81 @@ class Estimate:
     is_accuracy: bool
     tally: Tally = field(repr=False)
     trusted: Tally = field(repr=False)
+    without_suspects: float | None = None
+    unknowns_caught: float | None = None
+    unlabelled: int = 0
+
+    @property
+    def is_informative(self) -> bool:
+        """Whether the interval is narrow enough for `accuracy` to mean something."""
+        return self.low is not None and self.high is not None and self.high - self.low <= WIDEST
 
 
 def estimate_accuracy(model: Model, progress: Progress = silent) -> Estimate:
-    """Each group counts once. Each answer counts as far as the audit trusts the label that it is judged by."""
-    tested = cross_validate(model, progress)
+    """Each group counts once."""
+    tested, confidences = cross_validate(model, progress), _confidences(model)
     labels, answers = model.classes[tested.labels], model.classes[tested.answers]
     kept = tested.trust > 0
     tallies = Tally.of(labels, answers, tested.groups), Tally.of(labels[kept], answers[kept], tested.groups[kept])
+    caught = unknowns_caught(model, progress)
     if not len(labels):
-        return Estimate(None, None, None, 0, None, False, *tallies)
-    right, groups = tested.labels == tested.answers, len(np.unique(tested.groups))
-    agreement = float(np.average(right, weights=tested.weights))
-    weights = tested.weights * tested.trust
-    trials = float(weights.sum())
-    successes = max(trials - float(weights[~right].sum()), 0.0)  # so that no error gives exactly 1, however sums round
-    high = _upper_end(successes + FORGIVEN_ERRORS, trials)
-    if trials and _labels_follow_images(tested, model.featurizer.spaces):
-        return Estimate(successes / trials, _lower_end(successes, trials), high, groups, agreement, True, *tallies)
-    low, high = _lower_end(agreement * groups, groups), max(high, _upper_end(agreement * groups, groups))
-    return Estimate(agreement, low, high, groups, agreement, bool(kept.all()), *tallies)
+        return Estimate(None, None, None, 0, None, False, *tallies, unknowns_caught=caught)
+    agreement = float(np.average(tested.labels == tested.answers, weights=tested.weights))
+    follows = bool(kept.any()) and _labels_follow_images(tested, model.featurizer.spaces)
+    confidences = confidences if follows or kept.all() else confidences[:0]
+    counts = np.ones(len(labels), bool) if len(confidences) else _representative(tested)
+    weights = np.where(counts, tested.weights, 0)
+    cautious, low, high = expected_accuracy(tested, weights, confidences)
+    trusting, _, highest = expected_accuracy(tested, weights * tested.trust, confidences)
+    return Estimate(
+        cautious,
+        low,
+        max(high, highest),
+        len(np.unique(tested.groups[counts])),
+        agreement,
+        follows or bool(kept.all()),
+        *tallies,
+        without_suspects=max(trusting, cautious) if follows else None,
+        unknowns_caught=caught,
+        unlabelled=len(confidences),
+    )
+
+
+def expected_accuracy(
+    tested: CrossValidation, weights: np.ndarray, confidences: np.ndarray
+) -> tuple[float, float, float]:
+    """The accuracy and the ends of its interval.
+
+    Args:
+        weights: (tested,) how much each held-out answer counts.
+        confidences: Those of the answers for the unlabelled images. It may be empty.
+    """
+    right, trials = tested.labels == tested.answers, float(weights.sum())
+    if not trials:
+        return 0.0, 0.0, 1.0
+    value = float(np.average(right, weights=weights))
+    if len(confidences):
+        # The held-out answers show whether the model is more often right than it thinks, or less.
+        surplus = weights @ (right - tested.probabilities.max(1)) / (trials + CALIBRATION_WORTH)
+        believed = float(np.clip(confidences.mean() + surplus, 0, 1))
+        value, trials = HELD_OUT_SHARE * value + (1 - HELD_OUT_SHARE) * believed, TRIALS_AN_EXAMPLE * trials
+    successes = value * trials
+    return value, _lower_end(successes, trials), _upper_end(successes + FORGIVEN_ERRORS, trials)
+
+
+def _confidences(model: Model) -> np.ndarray:
+    """Of the reference images that the model accepts. Empty if they are few or unlike the examples."""
+    if len(model.reference) < FEWEST_UNLABELLED or not model.task.head(model.pipeline, model.classes).gives_chances:
+        return np.zeros(0)
+    probabilities, scores = model.scorer(model.reference)
+    accepted = probabilities.max(1)[~model.rule.is_unknown(scores)]
+    return accepted if len(accepted) >= max(FEWEST_UNLABELLED, len(scores) / 4) else accepted[:0]
+
+
+def _representative(tested: CrossValidation) -> np.ndarray:
+    """(tested,) False for the doubtful images that were labelled in review, where their class has enough others."""
+    enough = np.bincount(tested.labels, tested.from_source * tested.weights) >= FEWEST_FROM_SOURCE
+    return np.asarray(tested.from_source | ~enough[tested.labels])
 
 
 def _lower_end(successes: float, trials: float) -> float:
@@ -82,7 +156,7 @@ def _upper_end(successes: float, trials: float) -> float:
 
 
 def _labels_follow_images(tested: CrossValidation, spaces: tuple[int, ...]) -> bool:
-    """Whether classmates are more alike than under shuffled labels, by a permutation test on one shot of each thing.
+    """Whether classmates are more alike than under shuffled labels, by a permutation test on one shot of each object.
 
     The audit finds a consistent part even among random labels, so its trust means something only if this holds.
     """
@@ -101,23 +175,15 @@ def _labels_follow_images(tested: CrossValidation, spaces: tuple[int, ...]) -> b
     return (as_alike + 1) / (SHUFFLES + 1) <= SIGNIFICANT
 
 
-def confused_pairs(estimate: Estimate) -> list[tuple[tuple[str, ...], int]]:
-    """Two classes and how often either was taken for the other, the most frequent first."""
-    pairs: Counter[tuple[str, ...]] = Counter()
-    for label, answer, count in estimate.trusted.confusions:
-        pairs[tuple(sorted([str(label), str(answer)]))] += count
-    return pairs.most_common()
-
-
-def things_by_class(model: Model, among: np.ndarray) -> Counter[Any]:
-    """How many different things each class has, among the examples where `among` is True."""
+def groups_by_class(model: Model, among: np.ndarray) -> Counter[Any]:
+    """How many different objects each class has, among the examples where `among` is True."""
     pairs = zip(model.audit.label[among].tolist(), model.audit.group[among].tolist(), strict=True)
     return Counter(label for label, _ in set(pairs))
 
 
 def classes_wanting_examples(model: Model, estimate: Estimate) -> list[tuple[Any, Share | int]]:
     """Weak classes with their accuracy, and small ones with their size. Those that could be worst come first."""
-    sizes = things_by_class(model, np.isin(model.audit.verdict, TRUSTED))
+    sizes = groups_by_class(model, np.isin(model.audit.verdict, TRUSTED))
     shares = {label: estimate.trusted.by_class.get(label, Share(0, 0)) for label in model.classes.tolist()}
     wanting: list[tuple[Any, Share | int]] = []
     for label, share in sorted(shares.items(), key=lambda item: item[1].low):

@@ -13,6 +13,7 @@ from handful.image_files import read_bytes
 from handful.model.fitting import fit_table
 from handful.model.listing import GivenExamples, StoredExamples
 from handful.model.model import Model
+from handful.model.pipeline import Pipeline
 from handful.model.table import ExampleTable
 from handful.progress import Progress, silent
 from handful.sources import one_spelling
@@ -101,9 +102,20 @@ def identify(model: Model, given: str) -> str:
     return digest if digest and digest in model.examples.hashes else given
 
 
+def _without_others_like(new: ExampleTable, table: ExampleTable, model: Model) -> Pipeline:
+    """The model's pipeline, without those of its images of no class that belong to a class that is now added."""
+    pipeline, others = model.pipeline, model.pipeline.head.others
+    new_classes = set(new.labels.tolist()) - set(model.classes.tolist())
+    if not (len(others) and new_classes):
+        return pipeline
+    plain = fit_table(table, replace(pipeline, head=replace(pipeline.head, others=others[:0])))
+    stays = [answer.label not in new_classes for answer in plain.classify_vectors(others)]
+    return replace(pipeline, head=replace(pipeline.head, others=others[stays]))
+
+
 def _refit(model: Model, keep: np.ndarray, new: ExampleTable, skipped: int) -> tuple[Model, Changes]:
     table = model.examples[keep] + new + model.table[model.table.excluded]
-    refitted = fit_table(table, model.pipeline)
+    refitted = fit_table(table, _without_others_like(new, table, model)).with_reference(model.reference)
     kept = {name: getattr(model.provenance, name) for name in ("layout", "unlabelled", "feature_names")}
     removed = [*model.provenance.removed, *filter(None, model.examples.hashes[~keep & ~model.examples.added])]
     provenance = replace(refitted.provenance, removed=removed, **kept)

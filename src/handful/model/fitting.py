@@ -15,7 +15,7 @@ from handful.model.listing import GivenExamples
 from handful.model.model import Model, Provenance
 from handful.model.options import FitOptions
 from handful.model.pipeline import Pipeline
-from handful.model.reading import UnlabelledSet
+from handful.model.reading import UnlabelledSet, reference_vectors
 from handful.model.scorer import scorer_of
 from handful.model.table import ExampleTable
 from handful.progress import Progress, silent
@@ -27,6 +27,7 @@ def fit(source: GivenExamples, options: FitOptions, progress: Progress = silent)
     read = pipeline.task.read_source(source, pipeline, progress, adding=False)
     progress("Fitting", 0, None)
     model = fit_table(read.decisions.apply(read.table), read.pipeline, read.unlabelled)
+    model = model.with_reference(reference_vectors(read, progress)) if model.scorer.takes_vectors else model
     lost = sorted(set(model.examples.labels.tolist()) - {*model.classes.tolist(), NO_LABEL})
     notes = [f"No example of {label} could be read, so the model lacks that class." for label in lost]
     if read.found:

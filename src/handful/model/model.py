@@ -13,11 +13,12 @@ import numpy as np
 from handful.features.featurizer import Featurizer
 from handful.features.samples import Features, Sample
 from handful.heads import HeldOut
+from handful.heads.examples import sort_key
 from handful.heads.threshold import Threshold
 from handful.images import ImageInput
 from handful.model.audit import Audit
 from handful.model.options import FitOptions, asked_rate, check_rate
-from handful.model.pipeline import Pipeline
+from handful.model.pipeline import Pipeline, no_vectors
 from handful.model.rule import Outputs, Prediction, Rule, Status
 from handful.model.scorer import Scorer, Scores
 from handful.model.table import ExampleTable
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from handful.tasks.task import Task
 
 HIGHEST_RATE = 0.99
+MOST_REFERENCE = 400  # images, which put a mean confidence within about a point
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,8 @@ class Model:
         held_out: What the rule's limits were taken from.
         decisions: The review decisions that shaped `table`, as in the decisions file.
         unknown_clusters: Just after a fit with unlabelled images, the clusters of them that match no class.
+        reference: (images, dimensions) a sample of the unlabelled images, which stand for those that the model will
+            meet. Only the estimate uses it.
     """
 
     pipeline: Pipeline
@@ -85,6 +89,7 @@ class Model:
     provenance: Provenance
     decisions: Mapping[str, Any] = field(default_factory=dict)
     unknown_clusters: Sequence[Sequence[Path | int]] = ()
+    reference: np.ndarray = field(default_factory=no_vectors)
 
     @property
     def task(self) -> Task:
@@ -107,9 +112,16 @@ class Model:
         """The same model with its featurizer in another place, such as on another device."""
         return replace(self, pipeline=replace(self.pipeline, featurizer=featurizer))
 
+    def with_reference(self, vectors: np.ndarray) -> Model:
+        """The model with a sample of these images' embeddings, less any that are its examples."""
+        own = {vector.tobytes() for vector in self.examples.embeddings}
+        fresh = np.array([vector for vector in vectors if vector.tobytes() not in own], np.float32)
+        ordered = fresh[np.argsort(sort_key(fresh))] if len(fresh) else no_vectors()
+        return replace(self, reference=np.random.default_rng(0).permutation(ordered)[:MOST_REFERENCE])
+
     def self_contained(self) -> Model:
-        """The model for a machine that has neither weights nor cache, without the unlabelled images of its options."""
-        options, featurizer = replace(self.options, unlabelled=None), self.featurizer.self_contained()
+        """The model for a machine that has neither weights nor cache, without the images that its options name."""
+        options, featurizer = replace(self.options, unlabelled=None, others=None), self.featurizer.self_contained()
         return replace(self, pipeline=replace(self.pipeline, options=options, featurizer=featurizer))
 
     # Limits

@@ -39,6 +39,7 @@ def save_model(model: Model, path: Location) -> None:
     table_record, table_arrays = _store_examples(model.table, model.audit)
     arrays = pipeline_arrays | table_arrays | {HELD_OUT + name: one for name, one in model.held_out.details.items()}
     arrays |= {"held_out_scores": model.held_out.scores, "held_out_weights": model.held_out.weights}
+    arrays["reference"] = model.reference
     arrays["scoring_graph"] = np.frombuffer(model.scorer.graph, np.uint8)
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     record = pipeline_record | table_record | {"classes": model.classes.tolist(), "rule": asdict(model.rule)}
@@ -90,6 +91,7 @@ def _model(record: Record, arrays: Arrays, weights: Location | None, device: str
         rule=pipeline.task.rule(**record["rule"]),
         provenance=Provenance(**record["provenance"]),
         decisions=record["decisions"],
+        reference=arrays["reference"],
     )
 
 

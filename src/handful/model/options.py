@@ -169,6 +169,13 @@ class FitOptions:
     unlabelled: Any = option(
         None, Path, "FOLDER", "Images from the same place that have no labels, to learn from.", not_for=("inspection",)
     )
+    others: Any = option(
+        None,
+        Path,
+        "FOLDER",
+        "Images that are of none of the classes. Images like them are then called unknown.",
+        not_for=("inspection",),
+    )
     good: Any = option(
         None,
         list[str],

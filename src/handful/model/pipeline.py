@@ -15,6 +15,7 @@ from handful.errors import InputError
 from handful.features.featurizer import Arrays, Featurizer, Record
 from handful.heads import HEADS, Head, with_groups
 from handful.heads.names import NamesHead, texts_for
+from handful.heads.others import OthersHead
 from handful.heads.spaces import unit
 from handful.heads.unlabelled import UnlabelledHead
 from handful.model.options import FitOptions, Location, check_options, stored_options, task_name
@@ -36,6 +37,10 @@ TASKS: Registry[type[Task]] = Registry(
 ASSET, UNLABELLED = "head_asset/", "unlabelled/"
 
 
+def no_vectors() -> np.ndarray:
+    return np.zeros((0, 0), np.float32)
+
+
 @dataclass(frozen=True)
 class HeadSpec:
     """Which head classifies, and the evidence beside the examples with which it is made again.
@@ -46,6 +51,7 @@ class HeadSpec:
         name_vectors: The text vector of each class, by its label as text, if names count as evidence.
         name_space: The number of the embedding space in which those lie.
         unlabelled: What was learned from unlabelled images.
+        others: (images, dimensions) the embeddings of images that are of none of the classes.
     """
 
     name: str
@@ -54,9 +60,12 @@ class HeadSpec:
     name_vectors: Mapping[str, np.ndarray] = field(default_factory=dict)
     name_space: int = 0
     unlabelled: Mapping[str, np.ndarray] = field(default_factory=dict)
+    others: np.ndarray = field(default_factory=no_vectors)
 
     def build(self, spaces: tuple[int, ...]) -> Head:
         head = with_groups(HEADS.get(self.name)(spaces, self.assets))
+        if len(self.others):
+            head = OthersHead(head, self.others)
         if self.name_vectors:
             head = NamesHead(head, self.name_space)
         return UnlabelledHead(head, dict(self.unlabelled)) if self.unlabelled else head
@@ -74,6 +83,7 @@ class HeadSpec:
     def stored(self) -> tuple[Record, Arrays]:
         arrays = {ASSET + name: np.frombuffer(content, np.uint8) for name, content in self.assets.items()}
         arrays |= {UNLABELLED + name: array for name, array in self.unlabelled.items()}
+        arrays["others"] = self.others
         if self.name_vectors:
             arrays["name_vectors"] = np.array(list(self.name_vectors.values()))
         names = {"labels": list(self.name_vectors), "space": self.name_space, "descriptions": dict(self.descriptions)}
@@ -89,6 +99,7 @@ class HeadSpec:
             name_vectors=dict(zip(names["labels"], arrays.get("name_vectors", []), strict=True)),
             name_space=names["space"],
             unlabelled=under(UNLABELLED, arrays),
+            others=arrays["others"],
         )
 
 

@@ -18,13 +18,16 @@ from handful.model.decisions import NO_LABEL, Decisions
 from handful.model.exported_options import with_exported_options
 from handful.model.groups import group_texts, with_stated_groups
 from handful.model.listing import GivenExamples, ListedExamples, find_source, labelled_in_review
+from handful.model.model import MOST_REFERENCE
 from handful.model.options import NO_GROUPS
-from handful.model.pipeline import Pipeline
+from handful.model.pipeline import Pipeline, no_vectors
 from handful.model.table import ExampleTable, LabelledBy, check_size, is_grave_loss
 from handful.progress import Progress, counting, silent
 from handful.sources import LeftOut, Source, find_images
 
 MOST_LISTED = 1_000_000  # unlabelled images
+UNLABELLED, OTHERS = "unlabelled", "other"
+SUGGESTED_COLUMNS = ("reason", "closest")  # A table that has these was written by `suggest`.
 MOST_NAMED = 20  # of those that cannot be read
 
 
@@ -85,8 +88,11 @@ def read_source(
     table.names[len(table) - len(reviewed) :] = [name for name, _, _ in reviewed]
     if adding:
         return ReadSource(table, pipeline, notes, decisions, decisions_file, found)
-    unlabelled, left_out = _read_unlabelled(pipeline, progress)
-    notes += describe_reading(pipeline.featurizer.reading) + left_out
+    unlabelled, left_out = _read_unlabelled(pipeline.options.unlabelled, pipeline.featurizer, progress)
+    others, others_left_out = _read_unlabelled(pipeline.options.others, pipeline.featurizer, progress, OTHERS)
+    if others:
+        pipeline = replace(pipeline, head=replace(pipeline.head, others=others.vectors))
+    notes += describe_reading(pipeline.featurizer.reading) + left_out + others_left_out
     return ReadSource(table, pipeline, notes, decisions, decisions_file, found, unlabelled)
 
 
@@ -124,30 +130,52 @@ def embed_examples(examples: ListedExamples, pipeline: Pipeline, progress: Progr
 
 
 def sample_unlabelled(
-    given: Any, featurizer: Featurizer, most: int, progress: Progress, left_out: LeftOut
+    given: Any, featurizer: Featurizer, most: int, progress: Progress, left_out: LeftOut, kind: str = UNLABELLED
 ) -> tuple[dict[int, Features], int]:
     """A folder's or a list's images by their place in it, and how many it has. Of over `most`, a seeded sample."""
     is_location = isinstance(given, str | os.PathLike)
     if is_location and not os.path.lexists(given):
-        raise InputError(f"There is no folder of unlabelled images at {given}: check the path.")
+        raise InputError(f"There is no folder of {kind} images at {given}: check the path.")
     listed: Iterable[ImageInput] = find_images([given], left_out) if is_location else given
     images = list(islice(listed, MOST_LISTED + 1))
     if not images:
-        raise InputError(f"There are no unlabelled images{f' in {given}' if is_location else ''}: give at least one.")
+        raise InputError(f"There are no {kind} images{f' in {given}' if is_location else ''}: give at least one.")
     if len(images) > MOST_LISTED:
-        raise InputError(f"There are over {MOST_LISTED:,} unlabelled images, which is the limit: give a part of them.")
+        raise InputError(f"There are over {MOST_LISTED:,} {kind} images, which is the limit: give a part of them.")
     places = sorted(np.random.default_rng(0).permutation(len(images))[:most].tolist())
     features = featurizer.features_of_all(images[place] for place in places)
-    counted = counting(features, "Reading unlabelled images", len(places), progress)
+    counted = counting(features, f"Reading {kind} images", len(places), progress)
     return dict(zip(places, counted, strict=True)), len(images)
 
 
-def _read_unlabelled(pipeline: Pipeline, progress: Progress) -> tuple[UnlabelledSet | None, list[str]]:
-    """The unlabelled images that the options name, and notes on those that were left out."""
-    if pipeline.options.unlabelled is None:
+def reference_vectors(read: ReadSource, progress: Progress = silent) -> np.ndarray:
+    """The embeddings of images like those that the model will meet, where the source or the options show any.
+
+    These are the unlabelled images of the options. Without those, they are the images from which review or `suggest`
+    chose the examples, and which are therefore in the cache.
+    """
+    if read.unlabelled:
+        return read.unlabelled.vectors
+    found, candidates = read.found, []
+    if found and read.decisions.loose():
+        candidates = found.unlabelled
+    elif found and set(SUGGESTED_COLUMNS) <= found.columns.keys():
+        folders = sorted({path.parent for path in found.paths if path.parent.is_dir()})
+        candidates = list(dict.fromkeys(islice(find_images(folders, LeftOut()), MOST_LISTED)))
+    if not candidates:
+        return no_vectors()
+    sample, _ = sample_unlabelled(candidates, read.pipeline.featurizer, MOST_REFERENCE, progress, LeftOut())
+    return np.array([features.vector for features in sample.values() if features.vector is not None])
+
+
+def _read_unlabelled(
+    given: Any, featurizer: Featurizer, progress: Progress, kind: str = UNLABELLED
+) -> tuple[UnlabelledSet | None, list[str]]:
+    """The images that an option names, and notes on those that were left out. `kind` is what messages call them."""
+    if given is None:
         return None, []
     left_out = LeftOut()
-    sample, total = sample_unlabelled(pipeline.options.unlabelled, pipeline.featurizer, MOST_IMAGES, progress, left_out)
+    sample, total = sample_unlabelled(given, featurizer, MOST_IMAGES, progress, left_out, kind)
     vectors, images, causes = [], [], []
     for place, features in sample.items():
         image = features.sample.file or place
@@ -157,10 +185,10 @@ def _read_unlabelled(pipeline: Pipeline, progress: Progress) -> tuple[Unlabelled
             vectors.append(features.vector)
             images.append(image)
     if not vectors:
-        raise InputError(f"No unlabelled image can be read ({causes[0]}): check them, or leave the option out.")
-    notes = [f"Left out the unlabelled image {cause}" for cause in causes[:MOST_NAMED]]
+        raise InputError(f"No {kind} image can be read ({causes[0]}): check them, or leave the option out.")
+    notes = [f"Left out the {kind} image {cause}" for cause in causes[:MOST_NAMED]]
     if len(causes) > MOST_NAMED:
-        notes.append(f"Left out {len(causes) - MOST_NAMED:,} more unlabelled images that cannot be read.")
+        notes.append(f"Left out {len(causes) - MOST_NAMED:,} more {kind} images that cannot be read.")
     if len(sample) < total:
-        notes.append(f"Used a seeded sample of {len(sample):,} of the {total:,} unlabelled images; more do not help.")
+        notes.append(f"Used a seeded sample of {len(sample):,} of the {total:,} {kind} images; more do not help.")
     return UnlabelledSet(np.array(vectors), images), notes + left_out.notes("predict")

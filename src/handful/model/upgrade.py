@@ -7,7 +7,7 @@ from handful.heads import HeldOut
 from handful.heads.examples import number_by_appearance, shares_of
 from handful.heads.threshold import threshold_for
 from handful.model.options import DEFAULT_REVIEW_RATE
-from handful.model.pipeline import under
+from handful.model.pipeline import no_vectors, under
 from handful.model.table import LabelledBy
 
 FORMAT_VERSION = 3
@@ -50,6 +50,7 @@ def _to_version_3(record: Record, arrays: Arrays) -> None:
     if provenance["unlabelled"]:
         provenance["unlabelled"]["unknown_share"] = provenance["unlabelled"].pop("strangers")
     arrays.update({f"unlabelled/{name}": array for name, array in under("pile/", arrays).items()})
+    arrays["others"] = arrays["reference"] = no_vectors()
     # These files do not say which examples `add` brought. It dropped the source's layout, so without one, any may be.
     arrays["added"] = np.full(len(arrays["confirmed"]), not provenance.get("layout"))
     if "tiling" not in record:

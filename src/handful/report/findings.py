@@ -1,20 +1,25 @@
 """What a fit found about its examples and what it expects of new images, in plain words."""
 
+import os
 from collections import Counter
+from collections.abc import Sequence
 from math import ceil
+from pathlib import Path
+from typing import Any
 
-from handful.metrics.estimate import Estimate, classes_wanting_examples, confused_pairs, things_by_class
+from handful.heads.unlabelled import Finding
+from handful.metrics.estimate import Estimate, classes_wanting_examples, groups_by_class
 from handful.metrics.suspects import is_identical, open_conflicts
-from handful.metrics.tally import Share
 from handful.model.audit import Verdict
 from handful.model.model import Model
 from handful.model.options import AUTO_GROUPS
-from handful.model.table import LabelledBy
-from handful.report.words import MOST_NAMED, counted, percent, some_of, with_interval
+from handful.report.words import counted, roughly, some_of
 
 ROUNDING = 1e-9
 LITTLE_TRUST = 0.1
 MOST_CLUSTERS = 5
+NOTICEABLE = 0.02  # of accuracy; a smaller difference between two readings is not mentioned
+FEW_UNKNOWNS = 0.02  # A smaller share of the unlabelled images is not mentioned.
 
 
 def reason(model: Model, index: int) -> str:
@@ -26,7 +31,7 @@ def reason(model: Model, index: int) -> str:
     copied = f"{relation} {audit.path[copy] or f'example {copy}'}"
     copied += f", which is labelled {audit.label[copy]}" if conflict else ""
     mates = int(((audit.group == audit.group[index]) & (audit.verdict == audit.verdict[index])).sum()) - 1
-    beside = f"; {copied}" if conflict else f", like {counted(mates, 'other shot')} of the same thing" if mates else ""
+    beside = f"; {copied}" if conflict else f", like {counted(mates, 'other shot')} of the same object" if mates else ""
     reasons = {
         Verdict.MISLABELLED: f"looks like {audit.suggested_label[index]}{beside}",
         Verdict.OUTLIER: f"{model.task.why_outlier(model, index)}{beside}",
@@ -63,7 +68,7 @@ def audit_summary(model: Model) -> str:
 
 
 def groups_summary(model: Model) -> list[str]:
-    """How many things the examples show, how that is known, and whether it is in doubt."""
+    """How many objects the examples show, how that is known, and whether it is in doubt."""
     found, rule, lines = model.provenance, model.options.groups, []
     if found.has_groups:
         ways = {
@@ -72,13 +77,11 @@ def groups_summary(model: Model) -> list[str]:
             "looks": found.grouped_by_looks,
         }
         photos, how = int(model.examples.readable.sum()), " and ".join(way for way, used in ways.items() if used)
-        lines.append(
-            f"{counted(photos, 'photo')} of {counted(found.groups, 'thing')}, going by {how}. "
-            "Shots of one thing are held out together."
-        )
-        things = things_by_class(model, model.examples.readable)
-        if alone := [label for label in model.classes.tolist() if things[label] == 1]:
-            lines.append(f"Untestable, since all its photos show one thing: {some_of(alone)}. Photograph another.")
+        objects = counted(found.groups, "object", "different objects")
+        lines.append(f"The {photos:,} photos show {objects}, going by {how}. Shots of one object count once.")
+        sizes = groups_by_class(model, model.examples.readable)
+        if alone := [label for label in model.classes.tolist() if sizes[label] == 1]:
+            lines.append(f"All photos of {some_of(alone)} show one object, which cannot be tested. Photograph another.")
     if found.group_doubt:
         lines.append(f"{found.group_doubt.capitalize()}. If you know which photos show one object, use --groups.")
     return lines
@@ -86,73 +89,94 @@ def groups_summary(model: Model) -> list[str]:
 
 def evidence_summary(model: Model) -> list[str]:
     """What the class names and the unlabelled images did."""
-    lines, trust, pile = [], model.provenance.name_trust, model.provenance.unlabelled
+    lines, trust, found = [], model.provenance.name_trust, model.provenance.unlabelled
     if trust is not None:
-        fit = "do not fit the examples, and barely count" if trust < LITTLE_TRUST else "fit the examples, and count"
-        lines.append(f"The class names {fit} (trust {trust:.2f} of 1).")
-    if pile:
-        copies = f", without {counted(pile['copies'], 'copy', 'copies')} of examples" if pile["copies"] else ""
-        images = counted(pile["images"], "unlabelled image") + copies
-        lines.append(f"The pile of {images} has trust {pile['trust']:.2f} of 1: {pile['reason']}.")
-        if pile["trust"]:
-            lines[-1] += (
-                f" It changed the closest class of {percent(pile['changed'])} of its images, "
-                f"and at least {percent(pile['unknown_share'])} seem to be of no known class."
-            )
+        fit = "were not used: they do not fit the examples" if trust < LITTLE_TRUST else "fit the examples, and help"
+        lines.append(f"The class names {fit}.")
+    if found:
+        lines.append(_unlabelled_text(found))
     for cluster in model.unknown_clusters[:MOST_CLUSTERS]:
-        lines.append(f"These {len(cluster):,} unlabelled images look alike and match no class: {some_of(cluster)}.")
+        lines.append(f"These {len(cluster):,} unlabelled images look alike and match no class{_where(cluster)}.")
     return lines
 
 
-def threshold_summary(model: Model) -> str:
+def _unlabelled_text(found: dict[str, Any]) -> str:
+    images = counted(found["images"], "unlabelled image")
+    if found["trust"]:
+        share = found["unknown_share"]
+        unknown = f" At least {roughly(share)} of them seem to be of no known class." * (share >= FEW_UNKNOWNS)
+        return f"It also learned from {images}.{unknown}"
+    causes = {
+        Finding.TOO_FEW: "too few of them differ from each other and from the examples.",
+        Finding.NOT_NEEDED: "there are so many examples that they would add nothing.",
+    }
+    cause = causes.get(found["reason"], "they differ from your examples. Label a few, and run handful add.")
+    return f"The unlabelled images were not used: {cause}"
+
+
+def _where(images: Sequence[Path | int]) -> str:
+    """The first few images, with their common folder named once."""
+    paths = [image for image in images if isinstance(image, Path)]
+    if len(paths) < len(images) or len({path.anchor for path in paths}) > 1:
+        return f": {some_of(images)}"
+    folder = Path(os.path.commonpath([path.parent for path in paths]))
+    return f"{f', in {folder}' * (folder != Path())}: {some_of([path.relative_to(folder) for path in paths])}"
+
+
+def threshold_summary(model: Model, caught: float | None = None) -> str:
+    """What "unknown" costs and, if the share of other classes that is `caught` is known, what it yields."""
     rate, asked = model.threshold.rate, model.false_reject_rate
     if rate is None:
-        return "The unknown threshold is uncalibrated: no example could be held out. Add a second one to each class."
-    summary = f"About {100 * rate:.2g}% of good images will be called unknown"
+        return "The limit for unknown is a guess, since no example could be tested. Add a second one to each class."
+    summary = f"About {100 * rate:.2g}% of images of your classes will be called unknown"
+    summary += "." if caught is None else f", and about {roughly(caught)} of images of other, similar classes."
     if rate <= asked + ROUNDING:
-        return f"{summary}."
-    kind = "different things" if model.provenance.has_groups else "trusted examples"
-    needed = f", which takes {ceil(1 / asked - 1 - ROUNDING):,}" if asked else ""
-    return f"{summary}: there are too few {kind} to promise {100 * asked:.2g}%{needed}."
+        return summary
+    if not asked:
+        return f"{summary} No number of examples can promise 0%."
+    kind = "different objects" if model.provenance.has_groups else "good examples"
+    return f"{summary} It takes {ceil(1 / asked - 1 - ROUNDING):,} {kind} to promise {100 * asked:.2g}%."
 
 
 def estimate_summary(model: Model, estimate: Estimate) -> list[str]:
-    """The expected accuracy, the confusions, and where more examples would help."""
+    """How good the model is and on which images, and then what it gets wrong."""
     if len(model.classes) == 1:
         return ["There is one class, so the model only tells known from unknown."]
     if not estimate.groups:
-        return ["Accuracy cannot be estimated: no class has a second thing to test on."]
-    confused = [f"{a} with {b} ({counted(count, 'time')})" for (a, b), count in confused_pairs(estimate)[:MOST_NAMED]]
-    lines = [_accuracy_text(model, estimate)]
-    lines.append(f"It confuses {', '.join(confused)}." if confused else "It confuses none of the trusted examples.")
-    wanted = [
-        f"{label} ({f'{why.count} of {why.total} right' if isinstance(why, Share) else _good_things(model, why)})"
-        for label, why in classes_wanting_examples(model, estimate)[:MOST_NAMED]
+        return ["Accuracy cannot be estimated: no class has a second object to test on."]
+    mistakes = [
+        f"{count:,} {label} {'was' if count == 1 else 'were'} called {answer}"
+        for label, answer, count in estimate.trusted.confusions
     ]
-    if wanted:
-        lines.append(f"More examples would help most for {', '.join(wanted)}.")
-    return lines
+    return [_accuracy_text(model, estimate), *[f"In those tests, {some_of(mistakes)}."] * bool(mistakes)]
 
 
-def _good_things(model: Model, count: int) -> str:
-    return counted(count, "thing" if model.provenance.has_groups else "good example")
+def advice(model: Model, estimate: Estimate) -> list[str]:
+    """What to do next, the most useful first."""
+    steps = []
+    if suspects := int(model.audit.suspect.sum()):
+        steps.append(f"check the {counted(suspects, 'suspect') if suspects > 1 else 'suspect'} in handful review")
+    if len(model.classes) > 1 and (wanting := classes_wanting_examples(model, estimate)):
+        steps.append(f"add examples of {some_of([label for label, _ in wanting])}")
+    return [f"Next, {', and '.join(steps)}."] if steps else []
 
 
 def _accuracy_text(model: Model, estimate: Estimate) -> str:
-    figure = with_interval(estimate.accuracy or 0.0, estimate.low or 0.0, estimate.high or 0.0)
-    agreement = percent(estimate.agreement or 0.0)
-    tested = f"{counted(estimate.groups, 'thing' if model.provenance.has_groups else 'example')} held out in turn"
+    accuracy, low, high = estimate.accuracy or 0.0, roughly(estimate.low or 0.0), roughly(estimate.high or 0.0)
+    tested = counted(estimate.groups, "object" if model.provenance.has_groups else "example")
     if not estimate.is_accuracy:
         return (
-            f"Its answers agree with {agreement} of your labels, on {tested}. These labels cannot be told from random "
-            "ones, so nothing is promised: correct the suspects, or add examples."
+            f"Nothing can be promised: tested on {tested}, the model agrees with only {roughly(accuracy)} of your "
+            "labels. Either many are wrong, or these classes look alike to it."
         )
-    text = f"Expected accuracy: {figure}, on {tested}."
-    if suspects := estimate.tally.accuracy.total - estimate.trusted.accuracy.total:
-        text += (
-            f" That leaves out {counted(suspects, 'suspect')}; agreement with all the labels as given is {agreement}."
-        )
-    if proposed := int((model.examples.labelled_by == LabelledBy.MODEL).sum()):
-        text += f" It is not tested on the {counted(proposed, 'label')} that it proposed itself."
-        text += " The others tend to be the hard images, so this may be well below the truth."
+    if not estimate.is_informative:
+        return f"It is too early to say how often it is right: tests on {tested} allow anything from {low} to {high}."
+    like = "your unlabelled ones" if estimate.unlabelled else "your examples"
+    text = (
+        f"Expect about {roughly(accuracy)} right on new images like {like}. "
+        f"It could be from {low} to {high}, going by tests on {tested}."
+    )
+    trusting = estimate.without_suspects or 0.0
+    if model.audit.suspect.any() and trusting - accuracy >= NOTICEABLE:
+        text += f" That counts the suspects as mistakes; if their labels are indeed wrong, expect {roughly(trusting)}."
     return text

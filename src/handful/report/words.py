@@ -21,6 +21,11 @@ def percent(share: float) -> str:
     return f"{share:.{decimals}%}"
 
 
+def roughly(share: float) -> str:
+    """A whole percentage for a forecast, which is never exact. Only all is 100%."""
+    return f"{min(round(100 * share), 99) if share < 1 else 100}%"
+
+
 def with_interval(value: float, low: float, high: float) -> str:
     return f"{percent(value)} (95% interval {percent(low)} to {percent(high)})"
 

@@ -210,7 +210,15 @@ class Refitter:
         if self.calibrated and self.calibrated.model and not len(model.held_out.scores):
             model = model.calibrated_by(self.calibrated.model.held_out)
         ids = [snapshot.images.ids[row] for row in np.flatnonzero(snapshot.is_example)]
-        return Fitted(snapshot.revision, model, ids, calibrate)
+        reference = self._reference(snapshot)
+        return Fitted(snapshot.revision, model, ids, lambda: calibrate().with_reference(reference))
+
+    def _reference(self, snapshot: Snapshot) -> np.ndarray:
+        """As for `handful fit`: the unlabelled images of the options, or else those of the source."""
+        if unlabelled := self.ledger.library.unlabelled:
+            return unlabelled.vectors
+        own = np.arange(len(snapshot.table)) < snapshot.images.copies.start
+        return snapshot.table.embeddings[snapshot.is_waiting & own & bool(snapshot.decisions.loose())]
 
     def _audit(self) -> None:
         if "audit" in self.pending():

@@ -9,7 +9,7 @@ from handful.metrics.counts import count_classes
 from handful.metrics.estimate import Estimate, estimate_accuracy
 from handful.model.model import Model
 from handful.progress import Progress, silent
-from handful.report.findings import estimate_summary, evidence_summary, threshold_summary
+from handful.report.findings import advice, estimate_summary, evidence_summary, threshold_summary
 from handful.tasks.task import Headline, Task
 
 LOW_ACCURACY = 0.85  # below this, a stronger encoder is worth its cost
@@ -29,7 +29,8 @@ class Classification(Task):
     def summary(self, model: Model, estimate: Estimate | None) -> list[str]:
         if estimate is None:
             return [*evidence_summary(model), threshold_summary(model)]
-        lines = [*evidence_summary(model), *estimate_summary(model, estimate), threshold_summary(model)]
+        lines = [*evidence_summary(model), *estimate_summary(model, estimate)]
+        lines += [threshold_summary(model, estimate.unknowns_caught), *advice(model, estimate)]
         encoder = model.featurizer.encoder
         is_low = estimate.is_accuracy and (estimate.accuracy or 0.0) < LOW_ACCURACY
         if is_low and encoder and encoder.spec.name == DEFAULT_ENCODER:
@@ -38,8 +39,10 @@ class Classification(Task):
 
     def headline(self, model: Model, estimate: Estimate) -> Headline:
         title = "Accuracy" if estimate.is_accuracy or estimate.accuracy is None else "Agreement with the labels"
-        return Headline(title, estimate.accuracy, estimate_summary(model, estimate))
+        lines = [*estimate_summary(model, estimate), *advice(model, estimate)]
+        return Headline(title, estimate.accuracy if estimate.is_informative else None, lines)
 
     def option_texts(self, model: Model) -> list[str]:
         uses = {"class names": model.pipeline.uses_names, "unlabelled images": model.provenance.unlabelled}
+        uses["images of other classes"] = len(model.pipeline.head.others)
         return [evidence for evidence, is_used in uses.items() if is_used]

@@ -1,7 +1,7 @@
 """The `calibrated` head: fuses the spaces, audits the examples, and sums them up for the scorer."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
 
@@ -33,9 +33,14 @@ def shipped_weights() -> dict[str, np.ndarray]:
 
 @dataclass(frozen=True)
 class CalibratedFit(Fit):
-    """A `Fit` that keeps what holding out needs."""
+    """A `Fit` that keeps what holding out needs.
+
+    Attributes:
+        example_of: For each row of `members`, the first example that it stands for.
+    """
 
     members: Members
+    example_of: np.ndarray
 
 
 class CalibratedHead(Head):
@@ -88,7 +93,9 @@ class CalibratedHead(Head):
         members = Members(coordinates, kept[bursts.leader], bursts, canonical.together, canonical.proposed)
         state = members.summary(np.ones(len(given), bool)) | axes | {"scales": scales, "columns": canonical.columns}
         state |= {name: weight for name, weight in self.weights.items() if name.startswith("scorer.")}
-        return CalibratedFit(state, *verdicts(examples, canonical, belief), members)
+        return CalibratedFit(
+            state, *verdicts(examples, canonical, belief), members, np.unique(canonical.rows, return_index=True)[1]
+        )
 
     def score(self, state: Mapping[str, Array], queries: Array) -> tuple[Array, Array]:
         vectors = fuse(split(queries, self.spaces), state["scales"])
@@ -100,4 +107,5 @@ class CalibratedHead(Head):
         if not isinstance(fit, CalibratedFit):
             fit = self.fit(examples)
         with one_thread_if_small(len(examples)):
-            return hold_out(Layers(self.weights), fit.members)
+            found = hold_out(Layers(self.weights), fit.members)
+        return replace(found, rows=fit.example_of[found.rows])

@@ -21,10 +21,13 @@ HANDICAP_SIZE = 10
 
 
 def hold_out(layers: Layers, members: Members) -> HeldOut:
-    """All shots of a thing are held out together, and count once between them. The audit is not repeated."""
+    """All shots of a thing are held out together, and count once between them. The audit is not repeated.
+
+    The rows of the result are those of `members`.
+    """
     asked, things = _worth_asking(members), members.together
     if not len(asked):
-        return HeldOut(np.empty(0), np.empty(0))
+        return HeldOut(np.empty(0), np.empty(0), rows=asked)
     if len(things) <= LEAVE_ONE_OUT:
         scores = _unknown_scores(layers, members, asked[:, None], things != things[asked, None])[:, 0]
     else:
@@ -34,7 +37,7 @@ def hold_out(layers: Layers, members: Members) -> HeldOut:
             return _unknown_scores(layers, members, rows, ~np.isin(things, things[rows]))
 
         scores, asked = np.concatenate(side_by_side(score_fold, folds)), np.concatenate(folds)
-    return HeldOut(scores, members.belief[asked].sum(1) * shares_of(things[asked]))
+    return HeldOut(scores, members.belief[asked].sum(1) * shares_of(things[asked]), rows=asked)
 
 
 def _worth_asking(members: Members) -> np.ndarray:

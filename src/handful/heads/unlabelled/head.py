@@ -25,6 +25,7 @@ ENOUGH_HELD_OUT = 300
 MINGLING = (0.3, 0.8)
 EVENNESS = (0.45, 0.85)
 SHORTFALL = (-0.18, 0.32)
+LEAST_SHORTFALL = 0.1  # Below this there is no sign of unknowns, and the unknown score stays that of the inner head.
 CLASS_SHARE = 0.7  # the pile's say in the class, at full trust
 CLASS_SCALE = 9.0  # turns its regression into logits
 UNKNOWN_SHARE = 0.67  # its say in the unknown score, where it holds strangers
@@ -71,7 +72,7 @@ class UnlabelledHead(WrappingHead):
         super().__init__(with_groups(head))
         self.pile = {name: array.astype(np.float64) for name, array in pile.items()}
 
-    def fit(self, examples: Examples) -> UnlabelledFit:
+    def fit(self, examples: Examples, least_shortfall: float = LEAST_SHORTFALL) -> UnlabelledFit:
         inner = self.head.fit(examples)
         own: dict[str, np.ndarray | float] = {}
         trust = stranger_trust = 0.0
@@ -79,10 +80,12 @@ class UnlabelledHead(WrappingHead):
             trust = _ramp(spread.mingling, MINGLING)
             # With one example a class the threshold cannot be set afresh, so the unknown score must stay as it is.
             unknown_trust = trust * _ramp(spread.evenness, EVENNESS) * (examples.things_a_class().max() > 1)
+            unknown_trust *= spread.shortfall > least_shortfall
             stranger_trust = float(unknown_trust * _ramp(spread.shortfall, SHORTFALL))
             if trust:
-                own = self._for_classes(spread, trust) | self._for_unknown(spread, unknown_trust, stranger_trust)
-                own |= self._scale(inner)
+                own = self._for_classes(spread, trust)
+            if stranger_trust:
+                own |= self._for_unknown(spread, unknown_trust, stranger_trust) | self._scale(inner)
         state = self.state_of(inner, own)
         return UnlabelledFit(state, inner.suspicion, inner.believed, inner.checked, inner, trust, stranger_trust)
 
@@ -131,6 +134,8 @@ class UnlabelledHead(WrappingHead):
         xp = array_namespace(queries)
         points = unit(whiten(units_of(queries, self.spaces), own["directions"]) - own["centre"])
         logits = own["class_kept"] * xp.log(probabilities + LEAST_CHANCE) + points @ own["slopes"]
+        if "nodes" not in own:
+            return softmax(logits), unknown
 
         cosines = points @ own["nodes"]  # (queries, nodes)
         # For an image of the pile, the nearest node is its own landmark. So no node counts as nearer than the second.
@@ -143,11 +148,14 @@ class UnlabelledHead(WrappingHead):
         return softmax(logits), 1 / (1 + xp.exp(-(own["unknown_kept"] * log_odds + evidence)))
 
     def held_out(self, examples: Examples, fit: Fit, budget: int = REFIT_BUDGET) -> HeldOut:
-        """Fit both the inner head and the spreading without each fold, until enough examples have been scored."""
-        if isinstance(fit, UnlabelledFit) and not fit.trust:
+        """Fit both the inner head and the spreading without each fold, until enough examples have been scored.
+
+        Whether the unknown score is adjusted at all was settled on all examples, and holds for every fold.
+        """
+        if isinstance(fit, UnlabelledFit) and not fit.stranger_trust:
             return self.head.held_out(examples, fit.inner)
 
         def state_of(rest: np.ndarray) -> dict[str, np.ndarray]:
-            return self.fit(examples.subset(rest)[0]).state
+            return self.fit(examples.subset(rest)[0], least_shortfall=-np.inf).state
 
         return hold_out_in_folds(self, examples, fit, state_of, budget, ENOUGH_HELD_OUT)
