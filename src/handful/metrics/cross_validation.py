@@ -15,6 +15,7 @@ from handful.progress import Progress, silent
 
 FOLDS_BY_SIZE = ((200, 10), (500, 5), (np.inf, 3))  # up to so many examples, so many folds
 CLASS_FOLDS_BY_SIZE = ((200, 10), (500, 4), (np.inf, 1))  # each leaves out a tenth of the classes, or one
+INDEPENDENCE = 0.5  # of the classes that an unknown may resemble, from 0 to 1; chosen on validation classes
 
 
 @dataclass(frozen=True)
@@ -100,4 +101,7 @@ def unknowns_caught(model: Model, progress: Progress = silent) -> float | None:
             is_caught = scorer(examples.embeddings[asked])[1] > threshold
             shares.append(np.average(is_caught, weights=shares_of(examples.things[asked])))
         progress("Trying unknown classes", done, len(folds))
-    return float(np.mean(shares)) if shares else None
+    # The whole model has more classes for an unknown to resemble. If they were independent, the share that escapes all
+    # of them would be a power of that which escapes the remaining ones.
+    remaining = len(order) - len(folds[0])
+    return float(np.mean(shares) ** (1 + INDEPENDENCE * len(folds[0]) / remaining)) if shares else None
