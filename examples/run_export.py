@@ -86,6 +86,8 @@ def in_srgb(picture: Image.Image, info: dict[Any, Any]) -> Image.Image:
 def as_input(picture: Image.Image, declared: Any, metadata: dict[str, str]) -> np.ndarray:
     """The ordinary file takes bytes of any size. The portable one takes planes of floats, at one size."""
     if declared.type == "tensor(uint8)":
+        if isinstance(declared.shape[1], int) and declared.shape[1:3] != [picture.height, picture.width]:
+            raise ValueError(f"this detector takes only frames of {declared.shape[2]}×{declared.shape[1]}")
         return np.asarray(picture)[None]
     if metadata.get("crop") == "centre":
         side = min(picture.size)
@@ -101,17 +103,31 @@ def answer(session: onnxruntime.InferenceSession, path: str) -> dict[str, Any]:
     metadata, names = session.get_modelmeta().custom_metadata_map, [output.name for output in session.get_outputs()]
     unanswered = {"decision": "review"} if "decisions" in metadata else {}
     try:
-        image = as_input(read(path, metadata), session.get_inputs()[0], metadata)
+        picture = read(path, metadata)
+        image = as_input(picture, session.get_inputs()[0], metadata)
     except OutOfScaleError:
         return {"unknown": True} | unanswered
     except (OSError, ValueError) as error:
         return {"error": str(error)} | unanswered
-    return row_of(dict(zip(names, session.run(None, {"image": image}), strict=True)), metadata)
+    found = dict(zip(names, session.run(None, {"image": image}), strict=True))
+    if "boxes" in found and image.dtype != np.uint8:  # back from the portable file's size to the picture's
+        found["boxes"] *= np.tile(np.divide(picture.size, image.shape[:1:-1]), 2)
+    return row_of(found, metadata)
 
 
 def row_of(found: dict[str, np.ndarray], metadata: dict[str, str]) -> dict[str, Any]:
     """One image's outputs, in words."""
-    closest = json.loads(metadata["classes"])[found["probabilities"].argmax()]
+    classes = json.loads(metadata["classes"])
+    if "boxes" in found:
+        columns = [found[name].ravel().tolist() for name in ("is_object", "object_score", "is_unknown")]
+        boxes, chances = found["boxes"].reshape(-1, 4).tolist(), found["probabilities"].reshape(-1, len(classes))
+        objects = [
+            {"closest": classes[own.argmax()], "unknown": bool(is_unknown), "box": box, "object_score": score}
+            for is_object, score, is_unknown, box, own in zip(*columns, boxes, chances, strict=True)
+            if is_object
+        ]
+        return {"objects": objects}
+    closest = classes[found["probabilities"].argmax()]
     row = {"closest": closest, "unknown": bool(found["is_unknown"].item()), "score": found["unknown_score"].item()}
     if "decision" in found:
         row["decision"] = json.loads(metadata["decisions"])[int(found["decision"].item())]

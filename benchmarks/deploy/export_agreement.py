@@ -5,7 +5,8 @@ python -m benchmarks.deploy.export_agreement MODEL PHOTOS... --portable --python
 
 OTHER is a separate environment with `opencv-python-headless<5` and `openvino`; uninstall `openvino-telemetry` from it.
 In FOLDER, `npm install onnxruntime-web` was run. Its WebAssembly, the same as a browser's, runs under Node.
-An answer agrees if the status, the label and any decision are all the same.
+An answer agrees if the status, the label and any decision are all the same. For a detector, the objects are paired
+by an IoU of over a half and by their label, and a frame agrees if none is left over on either side.
 """
 
 import argparse
@@ -19,7 +20,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.output import print_rows
-from handful import ImageClassifier, load
+from handful import ImageClassifier, ObjectDetector, load
+from handful.boxes import iou
 from handful.graphs.runtime import open_session
 from handful.sources import find_images
 
@@ -39,8 +41,8 @@ given = parser.parse_args()
 client = runpy.run_path(str(HERE.parents[1] / "examples" / "run_export.py"))
 photos = np.random.default_rng(0).permutation(list(find_images(given.photos)))[: given.images].tolist()
 model = load(given.model)
-assert isinstance(model, ImageClassifier)
-expected = model.classify(photos)
+assert isinstance(model, ImageClassifier | ObjectDetector)
+expected = model.classify(photos) if isinstance(model, ImageClassifier) else model.detect(photos)
 
 
 def answers_in(runtime: str, exported: Path) -> list[dict[str, object]]:
@@ -73,6 +75,25 @@ def agreement(runtime: str, exported: Path) -> dict[str, object]:
     return {"runtime": runtime, **counts, "mean_score_gap": f"{np.mean(gaps):.2g}", "largest": f"{max(gaps):.2g}"}
 
 
+def agreement_on_objects(runtime: str, exported: Path) -> dict[str, object]:
+    same_frames = objects = paired = others = 0
+    for photo, answer in zip(photos, answers_in(runtime, exported), strict=True):
+        theirs, ours = answer["objects"], [one for one in expected if one.path == str(photo) and one.closest]
+        overlaps = iou(
+            np.reshape([(one.x0, one.y0, one.x1, one.y1) for one in ours], (-1, 4)),
+            np.reshape([one["box"] for one in theirs], (-1, 4)),
+        )
+        labels = [None if one["unknown"] else one["closest"] for one in theirs]
+        same = np.reshape([[one.label == label for label in labels] for one in ours], overlaps.shape)
+        pairs = (overlaps > 0.5) & same.astype(bool)
+        count = int(min(pairs.any(0).sum(), pairs.any(1).sum()))
+        same_frames += count == len(ours) == len(theirs)
+        objects, paired, others = objects + len(ours), paired + count, others + len(theirs) - count
+    counts = {"frames": len(photos), "same_frames": same_frames, "objects": objects, "paired": paired}
+    return {"runtime": runtime, **counts, "unpaired_in_export": others}
+
+
 with tempfile.TemporaryDirectory() as folder:
     model.export(file := Path(folder, "model.onnx"), portable=given.portable)
-    print_rows(agreement(runtime, file) for runtime in (given.runtimes if given.portable else ["onnxruntime"]))
+    measure = agreement if isinstance(model, ImageClassifier) else agreement_on_objects
+    print_rows(measure(runtime, file) for runtime in (given.runtimes if given.portable else ["onnxruntime"]))

@@ -16,7 +16,7 @@ def export(
     ] = False,
     size: Annotated[
         str | None,
-        typer.Option(metavar="WxH", help="With --portable. Default: the encoder's square, or an inspector's frame."),
+        typer.Option(metavar="WxH", help="With --portable. Default: the encoder's square, or the examples' frame."),
     ] = None,
     encoder: options.EncoderFolder = None,
 ) -> None:

@@ -111,11 +111,11 @@ class ObjectDetector(Estimator):
         """What `handful fit` prints."""
         return "\n".join(model_summary(self._fitted))
 
-    def export(self, path: Location) -> None:
-        """Write one ONNX file from an image to its objects, after checking it."""
+    def export(self, path: Location, *, portable: bool = False, size: tuple[int, int] | None = None) -> None:
+        """Write one ONNX file from an image to its objects, after checking it. The options are `ImageClassifier`'s."""
         from handful.model.export import export_model  # onnx is slow to import
 
-        export_model(self._fitted, path)
+        export_model(self._fitted, path, portable, size)
 
     def _adopt(self, model: Model) -> None:
         super()._adopt(model)

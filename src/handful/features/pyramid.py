@@ -140,6 +140,10 @@ class PyramidFeaturizer(Featurizer):
     def least_jpeg_side(self) -> None:
         return None
 
+    @property
+    def input_size(self) -> tuple[int, int]:
+        return self.pyramid.width, self.pyramid.height
+
     def __str__(self) -> str:
         spec, pyramid = self.network.spec, self.pyramid
         return f"{spec.name}, {pyramid.levels} scales from {PATCH / pyramid.patch_side:.2g}, speed {spec.precision}"

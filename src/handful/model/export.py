@@ -3,8 +3,10 @@
 import json
 import os
 from collections.abc import Iterable
+from copy import deepcopy
 from dataclasses import replace
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 import onnx
@@ -34,17 +36,16 @@ def export_model(
 
     Args:
         portable: Write float32 arithmetic for one image of one size, without control flow.
-        size: That width and height. By default it is the encoder's square, or the frame of an inspector's examples.
+        size: That width and height. By default it is the encoder's square, or else the size of the examples' frames.
     """
     if size and not portable:
         raise InputError("Only a portable export has one size: ask for that too, or leave the size out.")
-    if portable:
-        model.task.check_offers("--portable")
-        width, height = _checked_size(size or model.featurizer.input_size)
-        graph = _portable(model, width, height).SerializeToString()
-        _check(model, graph, [(height, width)] * 2, ROUNDED_TOLERANCE if is_rounded(model) else TOLERANCE)
-    elif own := model.task.exported(model):
+    size = _checked_size(size or model.featurizer.input_size) if portable else None
+    if own := model.task.exported(model, size):
         graph = own
+    elif size:
+        graph = _portable(model, size).SerializeToString()
+        _check(model, graph, [size[::-1]] * 2, ROUNDED_TOLERANCE if is_rounded(model) else TOLERANCE)
     else:
         graph = one_at_a_time(_joined(model)).SerializeToString()
         _check(model, graph, [(model.featurizer.network.spec.size,) * 2, *CHECKED_SHAPES], TOLERANCE)
@@ -64,27 +65,41 @@ def _checked_size(size: tuple[int, int] | None) -> tuple[int, int]:
     return int(size[0]), int(size[1])
 
 
-def _portable(model: Model, width: int, height: int) -> onnx.ModelProto:
-    """The ordinary graph behind an input of float planes, which is what OpenCV's `blobFromImage` gives."""
-    joined, graph = _joined(model), GraphBuilder("planes/")
+def as_portable(ordinary: onnx.ModelProto, size: tuple[int, int], most_boxes: int | None = None) -> onnx.ModelProto:
+    """The graph for one image of this width and height, given as float planes, as OpenCV's `blobFromImage` does."""
+    graph = GraphBuilder("planes/")
     pixels = graph("Cast", graph("Transpose", "image", perm=[0, 2, 3, 1]), to=onnx.TensorProto.UINT8)
-    for value, output in zip(
-        graph.include(joined.SerializeToString(), "all/", pixels), joined.graph.output, strict=True
-    ):
-        graph.rename(value, output.name)
+    for node in map(deepcopy, ordinary.graph.node):
+        node.input[:] = [pixels if name == "image" else name for name in node.input]
+        graph.nodes.append(node)
+    graph.constants += ordinary.graph.initializer
+    planes = tensor("image", np.float32, [1, 3, *size[::-1]])
     try:
-        rewritten = portable_graph(
-            graph.model([tensor("image", np.float32, [1, 3, height, width])], joined.graph.output)
-        )
+        rewritten = portable_graph(graph.model([planes], ordinary.graph.output), most_boxes)
     except EncoderError as error:
         raise EncoderError(f"This model has no portable export. {error} Use the ordinary export.") from error
-    properties = {entry.key: entry.value for entry in joined.metadata_props}
-    if (width, height) != model.featurizer.input_size:  # then the client must hand over every pixel
+    rewritten.metadata_props.extend(ordinary.metadata_props)
+    rewritten.producer_name = ordinary.producer_name
+    return rewritten
+
+
+def outputs_for(session: Any, image: Image.Image) -> dict[str, np.ndarray]:
+    """What an export of either kind gives for an RGB image of a size that it takes."""
+    pixels = np.asarray(image)[None]
+    if session.get_inputs()[0].type != "tensor(uint8)":
+        pixels = pixels.transpose(0, 3, 1, 2).astype(np.float32)
+    names = [output.name for output in session.get_outputs()]
+    return dict(zip(names, session.run(None, {"image": pixels}), strict=True))
+
+
+def _portable(model: Model, size: tuple[int, int]) -> onnx.ModelProto:
+    rewritten = as_portable(_joined(model), size)
+    properties = {entry.key: entry.value for entry in rewritten.metadata_props}
+    if size != model.featurizer.input_size:  # then the client must hand over every pixel
         properties.pop("least_jpeg_side", None)
     elif model.featurizer.network.spec.crop:
         properties["crop"] = "centre"
     helper.set_model_props(rewritten, properties)
-    rewritten.producer_name = joined.producer_name
     return rewritten
 
 
@@ -118,15 +133,11 @@ def _joined(model: Model) -> onnx.ModelProto:
 
 def _check(model: Model, graph: bytes, shapes: Iterable[tuple[int, ...]], tolerance: float) -> None:
     session, generator = open_session(graph), np.random.default_rng(0)
-    names = [output.name for output in session.get_outputs()]
     featurizer = replace(model.featurizer, reading=None)  # the export starts from pixels that have been read already
-    takes_bytes = session.get_inputs()[0].type == "tensor(uint8)"
     for height, width in shapes:
         blobs = Image.fromarray(generator.integers(0, 256, (9, 9, 3), np.uint8))
         image = blobs.resize((width, height), Image.Resampling.BICUBIC)
-        pixels = np.asarray(image)[None]
-        given = pixels if takes_bytes else pixels.transpose(0, 3, 1, 2).astype(np.float32)
-        found = dict(zip(names, session.run(None, {"image": given}), strict=True))
+        found = outputs_for(session, image)
         expected = model.predict(featurizer.features_of(image)).outputs
         agrees = bool(expected) and all(
             np.allclose(

@@ -203,8 +203,8 @@ class Task:
         """The upright picture, at any size, with the `drawn` outputs of its prediction over it."""
         return picture
 
-    def exported(self, model: Model) -> bytes | None:
-        """The checked ONNX file, if the task's answer is not one class a sample."""
+    def exported(self, model: Model, size: tuple[int, int] | None) -> bytes | None:
+        """The checked ONNX file, if the task's answer is not one class a sample. With a `size`, the portable one."""
         return None
 
     # Metrics

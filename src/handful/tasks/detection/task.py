@@ -56,7 +56,6 @@ class ObjectDetection(Task):
         "compare",
         "--group-unknown",
         "--sort-into",
-        "--portable",
         "evaluate --groups",
         "evaluate --by",
     )
@@ -131,10 +130,10 @@ class ObjectDetection(Task):
     def draw(self, model: Model, outputs: Outputs, picture: Image.Image) -> Image.Image:
         return pictures.draw_objects(model, outputs, picture)
 
-    def exported(self, model: Model) -> bytes:
+    def exported(self, model: Model, size: tuple[int, int] | None) -> bytes:
         from handful.tasks.detection.export import exported  # onnx is slow to import
 
-        return exported(model, _pyramid(model.pipeline))
+        return exported(model, _pyramid(model.pipeline), size)
 
     # Metrics
 
