@@ -1,73 +1,101 @@
-"""Is a 40-pixel scratch found in a 1,600-pixel frame? python -m benchmarks.inspection.scratches [--frames 10]
+"""Are scratches of the stated size found? python -m benchmarks.inspection.scratches SURFACE... [--frames 20]
 
-The surfaces are drawn here. Each has 10 good examples. Every second scratched frame is saved with an EXIF turn.
-A scratch is `found` if its frame does not pass and the worst spot is within 40 pixels of its middle.
+A SURFACE is `brushed`, `woven` or `stone`, which are drawn here at 1,600 by 1,200 pixels; a product's folder with
+`train/good/`; or any other folder of photos, from which frames of 960 by 720 pixels are tiled. Each has 12 good
+examples. One scratch of the size that `fit` states is drawn on each new frame, and with `--length` one of that length
+instead. It is `found` if the frame does not pass and the worst spot lies within one and a half patches of it.
 """
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import count, islice
+from math import ceil
+from pathlib import Path
 
 import numpy as np
 import typer
-from PIL import ExifTags, Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 from scipy.ndimage import gaussian_filter
 
 from benchmarks.output import print_rows
 from handful import ImageClassifier
 
 WIDTH, HEIGHT = 1600, 1200
-LENGTH, THICKNESS, CONTRAST = 40, 3, 60  # of the scratch: pixels, pixels and levels of 255
-EXAMPLES = 10
-Surface = Callable[[np.random.Generator], np.ndarray]
+PHOTO, ACROSS, DOWN = 240, 4, 3  # pixels of a photo's side, and photos in a frame
+EXAMPLES = 12
+Random = np.random.Generator
 
 
-def grain(random: np.random.Generator, blur: float | tuple[float, float], levels: float) -> np.ndarray:
+def grain(random: Random, blur: float | tuple[float, float], levels: float) -> np.ndarray:
     noise = gaussian_filter(random.standard_normal((HEIGHT, WIDTH), np.float32), blur)
     return noise * levels / noise.std()
 
 
-def woven(random: np.random.Generator) -> np.ndarray:
+def woven(random: Random) -> np.ndarray:
     down, across = (np.sin(np.arange(side) / 2.3 + random.uniform(0, 7)) for side in (HEIGHT, WIDTH))
     return 120 + 25 * np.outer(down, across) + grain(random, 1, 6)
 
 
-SURFACES: dict[str, Surface] = {
+DRAWN: dict[str, Callable[[Random], np.ndarray]] = {
     "brushed": lambda random: 140 + grain(random, (0.7, 25), 10) + grain(random, 0.5, 3),
     "woven": woven,
     "stone": lambda random: 130 + grain(random, 12, 14) + grain(random, 1.5, 9),
 }
 
 
-def scratched(pixels: np.ndarray, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    middle, angle = random.uniform(0.05, 0.95, 2) * (WIDTH, HEIGHT), random.uniform(0, np.pi)
-    half, line = LENGTH / 2 * np.array([np.cos(angle), np.sin(angle)]), Image.new("L", (WIDTH, HEIGHT))
-    ImageDraw.Draw(line).line([*(middle - half), *(middle + half)], 1, THICKNESS)
-    return pixels + np.asarray(line) * CONTRAST * random.choice([-1.0, 1.0]), middle
+def tiled(photos: list[Path], random: Random) -> np.ndarray:
+    chosen = random.choice(photos, (DOWN, ACROSS), replace=False)
+    rows = [[ImageOps.fit(Image.open(file).convert("RGB"), (PHOTO, PHOTO)) for file in row] for row in chosen]
+    return np.vstack([np.hstack(row) for row in rows])
 
 
-def saved(pixels: np.ndarray, turned: bool = False) -> bytes:
-    picture, exif, file = Image.fromarray(pixels.clip(0, 255).astype(np.uint8)), Image.Exif(), io.BytesIO()
-    if turned:
-        picture, exif[ExifTags.Base.Orientation] = picture.transpose(Image.Transpose.ROTATE_90), 6
-    picture.save(file, "JPEG", quality=92, exif=exif)
+def frames_of(surface: str, random: Random) -> Iterator[np.ndarray]:
+    if surface in DRAWN:
+        return (DRAWN[surface](random)[..., None].repeat(3, 2) for _ in count())
+    if good := sorted(Path(surface).glob("train/good/*")):
+        return (np.asarray(Image.open(file).convert("RGB")) for file in random.permutation(good))
+    photos = sorted(Path(surface).rglob("*.jpg"))
+    return (tiled(photos, random) for _ in count())
+
+
+def scratched(
+    pixels: np.ndarray, length: float, width: float, contrast: int, random: Random
+) -> tuple[bytes, np.ndarray]:
+    """The file, and points along the scratch."""
+    size, angle = np.array(pixels.shape[1::-1]), random.uniform(0, np.pi)
+    half = length / 2 * np.array([np.cos(angle), np.sin(angle)])
+    middle, line = random.uniform(abs(half), size - abs(half)), Image.new("L", tuple(size))
+    ImageDraw.Draw(line).line([*(middle - half), *(middle + half)], 1, ceil(width))
+    sign = 1 if pixels[np.asarray(line) > 0].mean() < 128 else -1
+    return saved(pixels + np.asarray(line, float)[..., None] * sign * contrast), np.linspace(
+        middle - half, middle + half
+    )
+
+
+def saved(pixels: np.ndarray) -> bytes:
+    Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(file := io.BytesIO(), "JPEG", quality=92)
     return file.getvalue()
 
 
-def measure(surface: Surface, frames: int) -> dict[str, str]:
+def measure(surface: str, frames: int, length: int | None) -> dict[str, str]:
     random = np.random.default_rng(0)
-    model = ImageClassifier(good="good").fit([saved(surface(random)) for _ in range(EXAMPLES)], ["good"] * EXAMPLES)
-    good = model.classify([saved(surface(random)) for _ in range(frames)])
-    drawn = [scratched(surface(random), random) for _ in range(frames)]
-    answers = model.classify([saved(pixels, turned=number % 2 == 1) for number, (pixels, _) in enumerate(drawn)])
-    found = sum(
-        answer.decision != "pass" and np.hypot(*((answer.x * WIDTH, answer.y * HEIGHT) - middle)) <= LENGTH
-        for answer, (_, middle) in zip(answers, drawn, strict=True)
-    )
-    return {"found": f"{found}/{frames}", "good_passed": f"{sum(a.decision == 'pass' for a in good)}/{frames}"}
+    good = frames_of(surface, random)
+    model = ImageClassifier(good="good").fit(list(map(saved, islice(good, EXAMPLES))), ["good"] * EXAMPLES)
+    stated = model.estimate().sensitivity
+    row = {"surface": Path(surface).name, "scale": f"{stated.scale:.2g}", "stated": "none", "found": ""}
+    if stated.length is None:
+        return row
+    drawn, found = length or stated.length, []
+    for pixels in islice(good, frames):
+        file, points = scratched(pixels, drawn, drawn * stated.width / stated.length, stated.contrast, random)
+        (answer,) = model.classify([file])
+        apart = np.linalg.norm(points - np.multiply((answer.x, answer.y), pixels.shape[1::-1]), axis=1).min()
+        found.append(answer.decision != "pass" and apart <= 1.5 * 14 / stated.scale)
+    return row | {"stated": f"{stated.length:.0f}", "found": f"{sum(found)}/{len(found)}"}
 
 
-def main(frames: int = 10) -> None:
-    print_rows({"surface": name} | measure(surface, frames) for name, surface in SURFACES.items())
+def main(surfaces: list[str], frames: int = 20, length: int | None = None) -> None:
+    print_rows(measure(surface, frames, length) for surface in surfaces)
 
 
 if __name__ == "__main__":
