@@ -1,8 +1,10 @@
 import csv
 import io
 import json
+import runpy
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -131,6 +133,18 @@ def test_the_export_gives_the_same_objects(detector, trays, tmp_path):
     np.testing.assert_allclose(boxes[is_object][nearest], corners(found), atol=2)
     assert [classes[best] for best in chances[nearest].argmax(1)] == [one.closest for one in found]
     assert is_object.sum() == len(found) and (tmp_path / "m.onnx").stat().st_size < 40e6  # The weights stand once.
+
+
+def test_the_portable_export_gives_the_example_client_the_same_objects(detector, trays, tmp_path):
+    detector.export(tmp_path / "m.onnx", portable=True)
+    client, file = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "run_export.py")), trays[0] / "new/2.png"
+    theirs, ours = (
+        client["answer"](onnxruntime.InferenceSession(tmp_path / "m.onnx"), file)["objects"],
+        detector.detect(file),
+    )
+    overlaps = iou(corners(ours), np.array([one["box"] for one in theirs]))
+    assert len(theirs) == len(ours) and overlaps.max(1).min() > 0.8
+    assert [theirs[nearest]["closest"] for nearest in overlaps.argmax(1)] == [one.closest for one in ours]
 
 
 def test_evaluate_lists_its_figures_and_draws_the_mistakes(run, detector_file, trays, tmp_path):
