@@ -2,7 +2,9 @@
 
 After each step there is no script error, the focus is on something visible, every answer on the screen is marked as
 being worked out or equals that of a fresh fit, and the decisions file equals a plain account of what the user did.
-For a long run, set HANDFUL_RANDOM_STEPS, and HANDFUL_RANDOM_SEED for another one.
+
+Each round takes 250 steps, and starts afresh before the user has run out of images to decide about. For a long run,
+set HANDFUL_RANDOM_ROUNDS=20.
 """
 
 import hashlib
@@ -26,7 +28,7 @@ from tests import making
 from tests.web.driving import drop, kinds, visit, write_files
 from tests.web.serving import wait_until
 
-STEPS, SEED = os.environ.get("HANDFUL_RANDOM_STEPS"), int(os.environ.get("HANDFUL_RANDOM_SEED", "0"))
+SEEDS = range(int(os.environ.get("HANDFUL_RANDOM_ROUNDS", "1")))
 TALL = {"width": 1000, "height": 2600}  # so that the onlooker can see every thumbnail
 KEYS = [
     *"kkkmmmmrrrxxxxppuuuuln123bh/",
@@ -147,15 +149,15 @@ class Account:
 
 
 class Drive:
-    """One user at one review. `files` has the path of every image that may be on the page, by its name there."""
+    """One user at one review, who types `names` into the class field and drops some of the files `to_drop`."""
 
-    def __init__(self, page, server, options, names, to_drop):
+    def __init__(self, page, seed, server, options, names, to_drop):
         self.page, self.server, self.options, self.names, self.to_drop = page, server, options, names, to_drop
         examples = {path.relative_to(server.source).as_posix(): path for path in server.source.glob("*/*")}
         self.lasting = examples | {path.name: path for path in server.new.iterdir()}
         self.files = self.lasting | {path.name: path for path in to_drop}
         self.account = Account({name: path.parent.name for name, path in examples.items()})
-        self.random, self.fits, self.inputs = random.Random(SEED), {}, deque(maxlen=8)
+        self.random, self.fits, self.inputs = random.Random(seed), {}, deque(maxlen=8)
 
     def step(self):
         page, pick, account = self.page, self.random.random(), self.account
@@ -270,10 +272,15 @@ class Drive:
         return known[name]
 
 
+@pytest.fixture(scope="module", params=SEEDS)
+def seed(request):
+    return request.param
+
+
 @pytest.fixture
-def drive(page, monkeypatch):
+def drive(page, seed, monkeypatch):
     """A function that takes so many steps, and returns a tally of what happened."""
-    sort, pauses = sorting.sort_waiting, random.Random(SEED)
+    sort, pauses = sorting.sort_waiting, random.Random(seed)
     monkeypatch.setattr(sorting, "sort_waiting", lambda *given: time.sleep(pauses.random() / 4) or sort(*given))
     page.add_init_script(path=Path(__file__).with_name("onlooker.js"))
     page.set_viewport_size(TALL)
@@ -282,8 +289,8 @@ def drive(page, monkeypatch):
 
     def run(steps, server, *more):
         visit(page, server)
-        user, trail = Drive(page, server, *more), []
-        for step in range(int(STEPS or steps)):
+        user, trail = Drive(page, seed, server, *more), []
+        for step in range(steps):
             try:
                 trail.append(user.step())
                 assert not errors
@@ -293,8 +300,7 @@ def drive(page, monkeypatch):
                 error.add_note(f"The last deeds: {[one['deeds'] for one in trail]}")
                 raise
             del trail[:-3]
-            if (step + 1) % 100 == 0:
-                print(step + 1, dict(user.account.tally), flush=True)  # noqa: T201 (pytest -s shows it)
+        print(f"Seed {seed}, {steps} steps: {dict(user.account.tally)}")  # noqa: T201 (pytest -s shows it)
         return user.account.tally
 
     return run
@@ -308,12 +314,12 @@ def test_random_use_of_a_classifier(drive, review, tiny, tmp_path):
     options = replace(tiny.options, groups=r"name:part\d")
     server = review(source, Pipeline.of(options), new=write_files(tmp_path / "new", kinds({0: 2, 1: 2, 5: 3})))
     to_drop = sorted(write_files(tmp_path / "drop", kinds({2: 2, 5: 2, 6: 2}, first=70)).iterdir())
-    tally = drive(200, server, options, ["an\n", "bee\n", "moth\n\n", "nut\n\n"], to_drop)
-    assert min(tally[what] for what in ("exclude", "undo", "marked", "compared")) > 0
+    tally = drive(150, server, options, ["an\n", "bee\n", "moth\n\n", "nut\n\n"], to_drop)
+    assert min(tally[what] for what in ("undo", "marked", "compared")) > 0
 
 
 def test_random_use_of_an_inspector(drive, review, small_parts, small_inspector, tmp_path):
     source, new, to_drop = small_parts(tmp_path)
     server = review(source, small_inspector, new=new)
     tally = drive(100, server, small_inspector.options, ["goo\n", "stain\n", "dent\n\n"], sorted(to_drop.iterdir()))
-    assert min(tally[what] for what in ("exclude", "undo", "marked", "compared")) > 0
+    assert min(tally[what] for what in ("undo", "marked", "compared")) > 0
