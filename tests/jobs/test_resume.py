@@ -18,8 +18,8 @@ KILLED_AT_THE_TENTH = """
 import itertools, os, handful.cli
 from handful.files import locked
 from handful.model.model import Model
-answer, count = Model.answer, itertools.count(1)
-Model.answer = lambda *given: os.kill(os.getpid(), 9) if next(count) == 10 else answer(*given)
+answer, count = Model.predict, itertools.count(1)
+Model.predict = lambda *given: os.kill(os.getpid(), 9) if next(count) == 10 else answer(*given)
 handful.cli.main()
 """
 
@@ -48,8 +48,8 @@ def test_a_killed_job_resumes_to_the_same_file(run, patterns, tmp_path, monkeypa
     assert not output.exists()
     with journal_path(output).open("ab") as journal:
         journal.write(b'{"path": "half a li')
-    answered, answer = [], Model.answer
-    monkeypatch.setattr(Model, "answer", lambda *given: answered.append(given) or answer(*given))
+    answered, answer = [], Model.predict
+    monkeypatch.setattr(Model, "predict", lambda *given: answered.append(given) or answer(*given))
     assert run("predict", MODEL, patterns, "-o", output, "--resume").err.endswith(summary)
     assert len(answered) == 25 - 9
     assert output.read_bytes() == whole.read_bytes()
@@ -83,13 +83,13 @@ def test_two_jobs_do_not_share_an_output(patterns, tmp_path):
 
 
 def test_a_file_that_was_replaced_is_answered_again(run, patterns, tmp_path, monkeypatch):
-    output, answer, answered = tmp_path / "a.json", Model.answer, []
+    output, answer, answered = tmp_path / "a.json", Model.predict, []
 
     def ten_answers(*given):
         answered.append(given)
         return answer(*given) if len(answered) != 10 else 1 / 0
 
-    monkeypatch.setattr(Model, "answer", ten_answers)
+    monkeypatch.setattr(Model, "predict", ten_answers)
     run("predict", MODEL, patterns, "-o", output, status=1)
     (patterns / "ant" / "1.png").write_bytes((patterns / "cat" / "1.png").read_bytes())
     run("predict", MODEL, patterns, "-o", output, "--resume")
