@@ -93,12 +93,15 @@ addEventListener("DOMContentLoaded", () => {
 });
 
 const realFetch = fetch;
+let lastRequest;
 window.fetch = async (url, options) => {
   const response = await realFetch(url, options);
   if (/^api\/(state|actions)/.test(url)) {
     const answer = await response.clone().json();
     seen.run = answer.run ?? seen.run;
-    if (url.startsWith("api/actions")) seen.outcomes.push({ kind: JSON.parse(options.body).kind, refusal: answer.detail ?? null });
+    const { kind, request = lastRequest } = JSON.parse(options.body ?? "{}");
+    if (request !== lastRequest) seen.outcomes.push({ kind, refusal: answer.detail ?? null }); // a restart makes the page send one again
+    lastRequest = request;
   }
   return response;
 };

@@ -180,6 +180,7 @@ class Drive:
         if self.random.random() < 0.2:  # a user who pauses sees answers that claim to be current
             page.wait_for_function("() => !/saving|audit|threshold|sorting/.test(document.body.dataset.pending)")
         report = page.wait_for_function("() => onlooker.isQuiet() && onlooker.report()").json_value()
+        self.inputs.append({"deeds": report["deeds"], "outcomes": list(report["outcomes"]), "restarted": restarts})
         account.follow(report["deeds"], report["outcomes"])
         if restarts:
             account.dropped.clear()
@@ -289,17 +290,15 @@ def drive(page, seed, monkeypatch):
 
     def run(steps, server, *more):
         visit(page, server)
-        user, trail = Drive(page, seed, server, *more), []
+        user = Drive(page, seed, server, *more)
         for step in range(steps):
             try:
-                trail.append(user.step())
+                report = user.step()
                 assert not errors
-                user.check(trail[-1])
+                user.check(report)
             except Exception as error:
                 error.add_note(f"Step {step}, at {page.url}, after {list(user.inputs)}")
-                error.add_note(f"The last deeds: {[one['deeds'] for one in trail]}")
                 raise
-            del trail[:-3]
         print(f"Seed {seed}, {steps} steps: {dict(user.account.tally)}")  # noqa: T201 (pytest -s shows it)
         return user.account.tally
 
