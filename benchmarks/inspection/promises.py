@@ -6,7 +6,7 @@ Each PRODUCT is a folder as `splits` describes. A model has 16 good parts and th
 - `planted`: the same, but two of them are defective. `flagged` is the share of those two that the audit flags.
 - `taught`: with up to ten defective parts. `dim_escaped` is the share of defects that pass at half the brightness.
 - `turned`: with `orientation="any"`. `quarter_failed` and `oblique_failed` are of good parts turned by quarters, and
-  by any angle with their edges drawn out into the corners.
+  by any angle with the corners filled by a mirror image.
 
 `located` is the share of defects whose worst spot lies within 6% of the frame from their mask. All are percentages.
 """
@@ -42,7 +42,7 @@ def share(model: ImageClassifier, pictures: list[Image.Image], decision: str) ->
 
 
 def oblique(picture: Image.Image, degrees: float) -> Image.Image:
-    return Image.fromarray(rotate(np.asarray(picture), degrees, reshape=False, order=1, mode="nearest"))
+    return Image.fromarray(rotate(np.asarray(picture), degrees, reshape=False, order=1, mode="reflect"))
 
 
 def measure(split: Split, examples: str) -> dict[str, float]:

@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFilter
 
 import handful
 from handful import ImageClassifier
 from handful.features.tiling import choose_tiling
 from handful.tasks.inspection import sensitivity
-from handful.tasks.inspection.studying import turn_picture, with_scratch
+from handful.tasks.inspection.studying import with_scratch
 
 SIDE = 196
 SCREWS = ((60, 70), (136, 70), (60, 126), (136, 126))
@@ -23,6 +23,14 @@ def block(seed, screws=SCREWS):
     for centre in screws:
         ImageDraw.Draw(picture).circle(np.add(centre, (x, y)).tolist(), 9, (170, 172, 178), (50, 50, 55), 2)
     return picture
+
+
+def on_the_belt(picture, degrees):
+    """The block is turned, and its background is not."""
+    belt = Image.fromarray(np.random.default_rng(0).normal((60, 70, 65), 4, (SIDE, SIDE, 3)).astype(np.uint8))
+    wood = picture.getchannel("R").point(lambda level: 255 * (level > 100)).filter(ImageFilter.MaxFilter(5))
+    belt.paste(picture.rotate(degrees, Image.Resampling.BICUBIC), mask=wood.rotate(degrees))
+    return belt
 
 
 def fit(count, **options):
@@ -54,10 +62,10 @@ def test_turned_parts_are_good_only_with_the_option_which_lasts_through_a_refit(
     fit(5, scale=1, orientation="any").save(tmp_path / "any.handful")
     turning = handful.load(tmp_path / "any.handful")
     turning.add([block(5)], ["ok"])
-    turned = [turn_picture(block(200 + angle), angle, mirrored=False) for angle in (90, 270, 30, 115, 220)]
+    turned = [on_the_belt(block(200 + angle), angle) for angle in (90, 270, 30, 115, 220)]
     assert [answer.decision for answer in model.classify(turned)] == ["fail"] * 5
     assert "fail" not in [answer.decision for answer in turning.classify(turned)]
-    assert turning.classify([turn_picture(block(50, ()), 90, mirrored=False)])[0].decision == "fail"
+    assert turning.classify([on_the_belt(block(50, ()), 90)])[0].decision == "fail"
 
 
 @pytest.mark.parametrize(("lengths", "scale"), [((300, 100), 1), ((None, 100), 1), ((300, 220), 0.5), ((100,), 0.5)])

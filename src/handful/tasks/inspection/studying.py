@@ -77,7 +77,7 @@ def studied_table(
     )
     rows = spread([row for row in by_content if turned[row]], ALL_TURNS)
     count = min(ALL_TURNS // len(rows), MOST_TURNS) if rows else 0
-    turns = [altered(rows, f"turn {turn}", partial(_turned, turn), "Turning examples") for turn in range(count)]
+    turns = [altered(rows, f"turned {turn}", partial(_turned, turn), "Turning examples") for turn in range(count)]
 
     def study(row: int) -> bytes:
         copies = [frames[row] for frames in turns if row in frames]
@@ -92,18 +92,15 @@ def studied_table(
 def _turned(turn: int, featurizer: PatchFeaturizer, picture: Image.Image, random: Random) -> Frame:
     """An image's copies are its three quarter turns and two at any angle, in an order of its own."""
     angles = [*(90 * np.arange(1, 4)), *(random.uniform(0, 180) + np.array([0, 180]))]
-    number = random.permutation(MOST_TURNS)[turn]
-    return encode_frame(turn_picture(picture, angles[number], number % 2 == 1), featurizer.network, featurizer.tiling)
+    turned = turn_picture(picture, random.permutation(angles)[turn])
+    return encode_frame(turned, featurizer.network, featurizer.tiling)
 
 
-def turn_picture(picture: Image.Image, degrees: float, mirrored: bool) -> Image.Image:
-    """A quarter turn moves the frame too. Any other fills the corners with a mirror image, or the border's colour."""
+def turn_picture(picture: Image.Image, degrees: float) -> Image.Image:
+    """A quarter turn moves the frame too. Any other fills the corners with a mirror image, which adds no new look."""
     if degrees % 90 == 0:
         return picture.rotate(degrees, expand=True)
     pixels, (width, height) = np.asarray(picture), picture.size
-    if not mirrored:
-        border = np.median(np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]]), axis=0)
-        return picture.rotate(degrees, Image.Resampling.BICUBIC, fillcolor=tuple(border.astype(int).tolist()))
     top, left = (min(int(np.hypot(width, height) - side) // 2 + 2, side) for side in (height, width))
     padded = Image.fromarray(np.pad(pixels, ((top, top), (left, left), (0, 0)), "symmetric"))
     return padded.rotate(degrees, Image.Resampling.BICUBIC).crop((left, top, left + width, top + height))
