@@ -100,7 +100,7 @@ def test_two_nodes_give_the_local_rows_though_a_worker_is_killed(cluster, tmp_pa
     wait_for(lambda: rows() > 0 and all(map(workers, nodes)))
     workers(nodes[1])[0].kill()
     assert rows() < FILES / 2
-    assert job.communicate(timeout=300)[1].endswith("101 unreadable.\n")
+    assert "101 unreadable.\n" in job.communicate(timeout=300)[1]
     assert (tmp_path / "ray.jsonl").read_bytes() == (tmp_path / "local.jsonl").read_bytes()
 
 
@@ -115,7 +115,9 @@ def test_a_local_ray_resumes_a_job_and_outlives_an_image_that_ends_its_worker(ru
         "RAY_JOB_CONFIG_JSON_ENV_VAR": json.dumps({"runtime_env": {"worker_process_setup_hook": "crashing.arm"}})
     }
     environment = os.environ | workers_crash | {"PYTHONPATH": os.pathsep.join([str(tmp_path), *sys.path])}
-    told = predict("--ray", *paths, "-o", output, "--resume", env=environment).communicate(timeout=300)[1]
+    job = predict("--ray", *paths, "-o", output, "--resume", env=environment, stdout=subprocess.PIPE)
+    printed, told = job.communicate(timeout=300)
+    assert printed == ""
     assert told.endswith("1 unreadable.\n")
     first, *others = output.read_text().splitlines()
     assert "crashed the worker" in json.loads(others[8])["error"]

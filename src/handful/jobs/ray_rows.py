@@ -1,8 +1,10 @@
 """The rows of `handful predict`, worked out by Ray's tasks. Call this while connected to a cluster."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import redirect_stdout
 from functools import lru_cache
 from itertools import islice
 from pathlib import Path
@@ -27,6 +29,12 @@ Row = dict[str, Any]
 
 def ray_rows(model: Model, paths: Iterable[Path], device: str = CPU, detailed: bool = False) -> Iterator[Row]:
     """Rows in the order of `paths`, which every node must be able to read."""
+    # Ray prints its notices, such as of a worker's death, to standard output, where they would spoil the list.
+    with redirect_stdout(sys.stderr):
+        yield from _rows(model, paths, device, detailed)
+
+
+def _rows(model: Model, paths: Iterable[Path], device: str, detailed: bool) -> Iterator[Row]:
     tasks, names = _Tasks(model, device, detailed), map(os.fspath, paths)
     waiting: deque[tuple[list[str], Any]] = deque()
     sent = 0
