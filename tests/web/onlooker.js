@@ -31,7 +31,7 @@ function noteClick({ target }) {
   const words = text("span", button);
   const heading = button.closest(".heading");
   if (button.matches("[role=option]")) noteName(text("bdi", button));
-  else if (button.matches(".decisions *")) seen.deeds.push({ deed: button.classList[0], words, images: chosen() });
+  else if (button.matches(".decisions *")) seen.deeds.push({ deed: button.classList[0], words, images: chosen(), label: button.title });
   else if (button.matches(".heading :is(.add, .name)")) seen.deeds.push({ deed: button.className, words, images: under(heading), label: text("h2", heading) });
   else if (button.matches(".strip [aria-label^='Add to']")) seen.deeds.push({ deed: "choose", images: chosen(), label: button.ariaLabel.slice(7) });
   else if (button.matches("#undo, #redo, #forget")) seen.deeds.push({ deed: button.id });

@@ -70,7 +70,7 @@ def test_dropped_images_are_answered_and_the_slider_moves_the_line(page, review,
     drop(page, tmp_path / "new")
     expect(page.locator("#account")).to_have_text("17 of 19 files taken.")
     page.fill("#rate", "0")
-    expect(page.locator("#rate-effect")).to_contain_text("too few")
+    expect(page.locator("#rate-effect")).to_contain_text("No number of examples can promise 0%")
     settle(page)
     unknown = page.locator("#filters").get_by_title("Unknown", exact=True).locator(".count")
     lenient = int(unknown.text_content())

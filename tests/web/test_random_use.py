@@ -113,8 +113,7 @@ class Account:
             elif kind == "keep":
                 after[name] = given or self.labels[name], False
             else:
-                on_button = re.search(" to (.+)", deed.get("words", ""))
-                after[name] = deed.get("label") or (on_button[1] if on_button else target["proposal"]), False
+                after[name] = deed.get("label") or target["proposal"], False
         self.push((rate, {name: made for name, made in after.items() if made != (None, False)}))
 
     def push(self, state):
@@ -128,8 +127,8 @@ class Account:
             images = [{"name": name} for name in deed["names"]]
         elif len(images) > 1 or deed["deed"] in ("add", "name"):
             images = [image for image in images if image["badge"] != "saving…" and self.suits(deed, image)]
-        count = re.search(r"\d+", words)
-        assert len(images) == (int(count[0]) if count else 1), deed
+        count = re.match(r"\w+(?: all)? (\d+)", words)
+        assert len(images) == (int(count[1]) if count else 1), deed
         return images
 
     def suits(self, deed, image):

@@ -19,7 +19,7 @@ from handful.review.library import Snapshot
 
 SUGGESTIONS = 8  # enough to go on with while the next ones are chosen
 LOOK_ALIKES = 12
-POSSIBLE_MATES = 8  # of an image's nearest, which are compared with it in detail
+MOST_COMPARED = 8  # of an image's nearest neighbours, to see whether they are shots of the same object
 RECENT_NAMES, FEWEST_NAMES = 10, 5  # by which to judge whether more labels help
 MOSTLY = 0.8
 
@@ -69,17 +69,17 @@ def suggestions(snapshot: Snapshot, model: Model | None, spaces: tuple[int, ...]
 
     @cache
     def nearest(index: int) -> set[int]:
-        return set(np.argsort(-units @ units[index])[:POSSIBLE_MATES].tolist())
+        return set(np.argsort(-units @ units[index])[:MOST_COMPARED].tolist())
 
-    def are_mates(first: int, second: int) -> bool:
+    def show_one_object(first: int, second: int) -> bool:
         if second not in nearest(first):
             return False
         one, other = snapshot.table[[rows[first]]], snapshot.table[[rows[second]]]
-        mates = find_leaks(one.embeddings, signature_matrix(one), other.embeddings, signature_matrix(other))
-        return bool(mates[0] >= 0)
+        matches = find_leaks(one.embeddings, signature_matrix(one), other.embeddings, signature_matrix(other))
+        return bool(matches[0] >= 0)
 
     classifier = model if model and model.scorer.takes_vectors else None
-    chosen = suggest(vectors, SUGGESTIONS, spaces, classifier, seen=seen, are_mates=are_mates)
+    chosen = suggest(vectors, SUGGESTIONS, spaces, classifier, seen=seen, are_mates=show_one_object)
     return {snapshot.images.ids[rows[one.index]]: str(one.reason) for one in chosen}
 
 

@@ -62,8 +62,9 @@ export function DecisionButtons({ images, lead, unlabelled, done = () => {}, wit
   const steady = useSteady(idsOf(images).join(), opinions.some(Boolean) ? opinions.join() : "");
   const mayAccept = steady && !(proposed.length > 1 && !lead && proposed.some(isOutdated));
 
-  const button = (name, key, suited, act, [verb, rest = ""], off = false) => html`
-    <${Button} class=${name} keys=${withKeys ? key : null} off=${off || !suited.length} onClick=${() => act(suited) && done()}>
+  const button = (name, key, suited, act, [verb, rest = ""], { off = false, title } = {}) => html`
+    <${Button} class=${name} keys=${withKeys ? key : null} off=${off || !suited.length} title=${title}
+               onClick=${() => act(suited) && done()}>
       ${verb}${several && suited.length > 0 && ` ${number(suited.length)}`}${rest}
     <//>`;
   const simply = (kind) => (suited) => decide(kind, suited);
@@ -74,7 +75,7 @@ export function DecisionButtons({ images, lead, unlabelled, done = () => {}, wit
   return html`
     <div class="decisions" role="group" aria-label="Decide">
       ${!unlabelled && button("keep", "K", readable.filter((image) => image.label), simply("keep"), ["Keep"])}
-      ${button("move primary", "M", proposed, move, [unlabelled ? "Add" : "Move", target], !mayAccept)}
+      ${button("move primary", "M", proposed, move, [unlabelled ? "Add" : "Move", target], { off: !mayAccept, title: other ? null : only })}
       ${button("relabel", "R", readable, (suited) => nameThem(suited, done), [unlabelled ? "Name" : "Relabel", "…"])}
       ${button("exclude", "X", included, simply("exclude"), unlabelled ? ["Set", " aside"] : ["Exclude"])}
       ${excluded.length ? button("back", "P", excluded, simply("restore"), ["Put", " back"]) : button("back", "P", decided, simply("clear"), ["Revert"])}
