@@ -1,7 +1,7 @@
 """Load tests of `handful serve`, on loopback.
 
 python -m benchmarks.deploy.serve_load mixed                    # right answers and memory while the model is replaced
-python -m benchmarks.deploy.serve_load overhead [MODEL IMAGE]   # what the log, the counters and the drift check cost
+python -m benchmarks.deploy.serve_load overhead [MODEL FOLDER]  # what the log, the counters and the drift check cost
 python -m benchmarks.deploy.serve_load throughput MODEL FOLDER  # images a second, against handful predict
 
 Without a MODEL, the encoder is a trivial one, so that the server itself bears the load.
@@ -14,14 +14,13 @@ import http.client
 import json
 import os
 import random
-import statistics
 import sys
 import tempfile
 import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
@@ -42,11 +41,24 @@ MEGABYTE = bytes(1_000_000)
 FORM, END = "multipart/form-data; boundary=edge", b"--edge--\r\n"
 FILES = {f"{kind}-{variant}.png": png(kind, variant) for kind in range(4) for variant in range(60, 64)}
 FILES |= {"cut.png": png(0, 0)[:60], "text.jpg": b"no image", "half.png": png(1, 0)[:-90], "zeros.tif": MEGABYTE * 2}
-WITHOUT_ACCOUNTS = """
+TIMING_THE_ACCOUNTS = """
+import time
 from handful.cli import main
 from handful.web.service import Service
-Service._account_for = Service.observe = lambda *_: None
-main()
+
+def timed(method):
+    def call(*arguments):
+        start = time.thread_time()
+        method(*arguments)
+        spent.append(time.thread_time() - start)
+    return call
+
+spent = []
+Service._account_for, Service.observe = timed(Service._account_for), timed(Service.observe)
+try:
+    main()
+finally:
+    print(sum(spent))
 """
 
 
@@ -188,24 +200,21 @@ def mixed(scratch: Path, options: argparse.Namespace) -> None:
 
 
 def overhead(scratch: Path, options: argparse.Namespace) -> None:
-    """The CPU time of a server with --log, against one whose accounts are switched off. They take turns."""
+    """The CPU time that a server with --log spends on its accounts, against the rest of its time for those requests."""
     model = options.model or write_models(scratch)[0]
-    image = options.image.read_bytes() if options.image else png(0, 60)
-
-    def seconds(server: Any) -> float:
+    images = [path.read_bytes() for path in islice(find_images([options.folder]), 100)] if options.folder else []
+    images = images or [png(number % 3, 60 + number) for number in range(100)]
+    with running("serve", model, "--log", scratch / "log", program=("-c", TIMING_THE_ACCOUNTS)) as server:
         before = sum(psutil.Process(server.pid).cpu_times()[:2])
-        for _ in range(options.requests):
+        for image in islice(cycle(images), options.requests):
             assert ask(server.url, "/predict", [image], "application/octet-stream")[0] == 200
-        return (sum(psutil.Process(server.pid).cpu_times()[:2]) - before) / options.requests
-
-    with (
-        running("serve", model, "--log", scratch / "log") as full,
-        running("serve", model, program=("-c", WITHOUT_ACCOUNTS)) as bare,
-    ):
-        rounds = [(seconds(full), seconds(bare)) for _ in range(options.rounds + 1)][1:]
-    added = [1000 * (first - second) for first, second in rounds]
-    base, error = statistics.mean(1000 * second for _, second in rounds), statistics.stdev(added) / len(added) ** 0.5
-    print(f"A request: {base:.2f} ms of CPU. The accounts add {statistics.mean(added):.3f} ± {2 * error:.3f} ms.")
+        total = sum(psutil.Process(server.pid).cpu_times()[:2]) - before
+        server.terminate()
+        added = float(server.stdout.read())
+    rest, each = total - added, 1000 / options.requests
+    print(
+        f"A request takes {rest * each:.2f} ms of CPU, and the accounts add {added * each:.3f} ms: {added / rest:.1%}."
+    )
 
 
 def throughput(scratch: Path, options: argparse.Namespace) -> None:
@@ -234,9 +243,8 @@ def main() -> None:
     load.add_argument("--replacements", type=int, default=20)
     load.set_defaults(run=mixed)
     cost.add_argument("model", type=Path, nargs="?")
-    cost.add_argument("image", type=Path, nargs="?")
-    cost.add_argument("--requests", type=int, default=200, help="in each round")
-    cost.add_argument("--rounds", type=int, default=20)
+    cost.add_argument("folder", type=Path, nargs="?")
+    cost.add_argument("--requests", type=int, default=2000)
     cost.set_defaults(run=overhead)
     speed.add_argument("model", type=Path)
     speed.add_argument("folder", type=Path)

@@ -1,5 +1,6 @@
 """A server that is logged, scraped, given new models, and learned from."""
 
+import base64
 import gc
 import hashlib
 import json
@@ -88,6 +89,13 @@ def test_each_answer_can_be_found_in_the_log_which_holds_no_pixels(serve, model,
     assert (pictured["picture"][:15], pictured["drawing"]) == ("data:image/jpeg", None)
     assert (logged[pictured["id"]]["path"], "data:" in (tmp_path / "log").read_text()) == ("a\nb", False)
     assert (refusal["event"], refusal["code"], "holds no image" in refusal["detail"]) == ("error", 422, True)
+
+
+def test_any_name_survives_in_the_log(serve, tmp_path):
+    name = '猫 "\\\udce9\n'
+    body = json.dumps({"name": name, "image": base64.b64encode(png(0, 60)).decode()})
+    [record] = serve(log=AnswerLog(tmp_path / "log")).post("/predict", content=body).json()
+    assert [record["path"]] == [line["path"] for line in lines(tmp_path / "log")] == [name]
 
 
 @pytest.mark.parametrize("rotate", [Path.unlink, lambda log: log.rename(f"{log}.1"), lambda log: os.truncate(log, 0)])

@@ -1,5 +1,6 @@
 """What a server tells its operator: a line for each answer, and counters for Prometheus."""
 
+import json
 import os
 import threading
 from collections.abc import Iterable, Mapping
@@ -11,8 +12,7 @@ from typing import Any
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector, disable_created_metrics
 
-from handful.report.listing import json_text
-
+ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False)
 LATENCY_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
 
 
@@ -31,7 +31,8 @@ class AnswerLog:
     def append(self, event: str, lines: Iterable[Mapping[str, Any]]) -> None:
         """Write all the lines or nothing. Raises `OSError`."""
         time = datetime.now(UTC).isoformat(timespec="milliseconds")
-        self._write("".join(json_text({"time": time, "event": event, **line}) + "\n" for line in lines).encode())
+        text = "".join([ENCODER.encode({"time": time, "event": event, **line}) + "\n" for line in lines])
+        self._write(text.encode(errors="backslashreplace"))  # A name that is not UTF-8 becomes JSON's own escapes.
 
     def _write(self, content: bytes) -> None:
         with self._lock:
