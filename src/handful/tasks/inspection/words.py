@@ -51,7 +51,7 @@ def _smallest(found: Sensitivity) -> str:
     if not found.frames:
         return f"{scaled} The smallest defect that is found could not be measured on these examples."
     drawn = f"drawn on {counted(found.frames, 'held-out good frame')}, {found.contrast} levels lighter or darker"
-    cure = " For smaller ones, raise --scale." if found.scale < 1 else ""
+    cure = " For smaller ones, raise --scale." if round(found.scale, 1) < 1 else ""
     if found.length is None or found.width is None:
         return f"{scaled} Even scratches {found.longest:.0f} pixels long were often missed ({drawn}).{cure}"
     size = f"{ceil(found.length)} pixels long and {ceil(found.width)} wide"
