@@ -2,11 +2,13 @@
 
 import json
 import re
+from itertools import count
 
 import pytest
 
 from handful import ImageClassifier
 from handful.errors import InputError
+from handful.model.model import Model
 from tests.images.test_instruments import tiff
 from tests.images.test_like_the_examples import thermal
 from tests.making import pattern, write_patterns
@@ -56,7 +58,7 @@ def test_accepted_images_of_other_classes_count_as_wrong(run, tested):
 
 def test_by_gives_the_figures_for_each_value_of_a_column(run, tested):
     counts = counts_in(run("evaluate", *tested[:2], "--by", "camera", "--format", "json"), "measure", "by")
-    right = {by: count for (measure, by), count in counts.items() if measure == "right_answers"}
+    right = {by: found for (measure, by), found in counts.items() if measure == "right_answers"}
     assert right == {None: (8, 12), "<south>": (0, 2), "north": (5, 5), "south": (3, 5)}
     assert "Camera" in run("evaluate", *tested[:2], "--by", "lens", status=1).err
 
@@ -105,3 +107,34 @@ def test_an_image_far_outside_the_scale_is_rejected_and_not_unreadable(run, tiny
     assert [counts[name,] for name in ("known_rejected", "unknown_rejected", "accuracy")] == [(1, 1), (2, 2), (0, 0)]
     assert "1 unreadable file left out" in printed.err
     assert "different object" not in printed.err
+
+
+def statuses(printed):
+    return [row["status"] for row in json.loads(printed.out)]
+
+
+def test_predict_takes_another_rate_without_a_fit(run, tested, tmp_path):
+    model, table, _ = tested
+    before, rate = model.read_bytes(), ("--false-reject-rate", "0.5")
+    run("fit", table.parent / "examples", "-o", tmp_path / "m", "--encoder", tested[2].encoder, "--groups=none", *rate)
+    asked = statuses(run("predict", model, table, "--format=json", *rate))
+    assert asked == statuses(run("predict", tmp_path / "m", table, "--format=json"))
+    assert asked != statuses(run("predict", model, table, "--format=json"))
+    assert model.read_bytes() == before
+    assert "too few examples for a rate of 0.001" in run("predict", model, table, rate[0], "0.001").err
+    assert "give a share" in run("predict", model, table, rate[0], "5", status=1).err
+
+
+def test_a_job_is_resumed_only_under_its_own_rate(run, tested, tmp_path, monkeypatch):
+    command, rate = ("predict", *tested[:2], "-o", tmp_path / "rows.csv"), ("--false-reject-rate", "0.5")
+    answer, calls = Model.predict, count()
+
+    def failing_at_the_fifth(*given):
+        if next(calls) == 4:
+            raise InputError("stopped")
+        return answer(*given)
+
+    monkeypatch.setattr(Model, "predict", failing_at_the_fifth)
+    run(*command, *rate, status=1)
+    assert "used --false-reject-rate 0.5" in run(*command, "--resume", status=1).err
+    assert "Resuming" in run(*command, "--resume", *rate).err

@@ -50,7 +50,7 @@ def evaluate(
         write_evaluation_page(report, f"{model_file.name} on {source.resolve().name}", result, by, by_value)
         note(f"Wrote {report}")
     rows = [row | {evaluation.BY: None} for row in result.rows()] if by else result.rows()
-    rows += chain.from_iterable(by_value.values())
+    rows.extend(chain.from_iterable(by_value.values()))
     write_rows([*evaluation.COLUMNS, *[evaluation.BY] * bool(by)], rows, format, output)
     for answer in run.answers:
         if answer.error:

@@ -60,7 +60,7 @@ def predict(
         bool, typer.Option("--counts", help="List how many there are of each class, corrected for the model's errors.")
     ] = False,
     heatmaps: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="For an inspection model: draw where each image looks wrong.")
+        Path | None, typer.Option(metavar="DIR", help="Draw where a classifier looked, or where a part looks wrong.")
     ] = None,
     draw: Annotated[
         Path | None, typer.Option(metavar="DIR", help="For a detector: draw the boxes over each image.")
@@ -68,6 +68,10 @@ def predict(
     min_score: Annotated[
         float | None,
         typer.Option(metavar="X", help="For a detector: list the objects from this score up; 0 gives every candidate."),
+    ] = None,
+    false_reject_rate: Annotated[
+        float | None,
+        typer.Option(metavar="SHARE", help="Use this rate in place of the model's own. Its file stays as it is."),
     ] = None,
     resume: Annotated[
         bool, typer.Option("--resume", help="Insist on going on with the interrupted job that wrote to --output.")
@@ -106,6 +110,7 @@ def predict(
     _check_folder(sort_into, paths, "sort into")
     _check_folder(heatmaps, paths, "write the heat maps to")
     model = load_model(model_file, encoder, "cpu" if ray else device)  # the device may be on other machines only
+    model = model if false_reject_rate is None else _with_rate(model, false_reject_rate)
     model = model if min_score is None else model.task.with_min_score(model, min_score)
     _check_task(model, annotations, counts or watch, {"--sort-into": sort_into, "--group-unknown": group_unknown})
     detailed, drawing = bool(show or counts or heatmaps), _drawing(heatmaps, model)
@@ -143,7 +148,7 @@ def predict(
     resumable = not group_unknown and output and not is_stream(output)
     with (
         connected(ray) if ray else nullcontext(),
-        journalled(output, images, Job(model_file, answer, is_complete, note), resume)
+        journalled(output, images, Job(model_file, answer, is_complete, note, false_reject_rate), resume)
         if output and resumable
         else nullcontext(answer(images)) as rows,
         progress_bars(hidden=output is None and sys.stdout.isatty()) as progress,
@@ -160,6 +165,15 @@ def predict(
         note(f"Note: {line}")
     _tell_outcomes(model, statuses)
     _tell_drift(drift.result(), model, model_file)
+
+
+def _with_rate(model: Model, asked: float) -> Model:
+    model = model.with_rate(asked)
+    if (rate := model.rule.false_reject_rate) is None:
+        raise InputError("This model has too few examples to set a rate: add a second one to each class.")
+    if rate > asked:
+        note(f"Note: The model has too few examples for a rate of {asked:g}, and uses {rate:.2g}.")
+    return model
 
 
 def _tell_drift(drift: Drift, model: Model, model_file: Path) -> None:

@@ -15,7 +15,7 @@ from sklearn.utils import Tags, TransformerTags
 
 from handful.errors import InputError, UnreadableImageError
 from handful.estimators.base import Classifier
-from handful.estimators.inputs import examples_of, images_of, warn
+from handful.estimators.inputs import examples_of, images_of, warn, with_sites
 from handful.features.featurizer import Featurizer
 from handful.features.samples import Features
 from handful.images import ImageInput
@@ -45,6 +45,7 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
         *,
         decisions: Location | None = None,
         groups: Any = None,
+        sites: Any = None,
         unlabelled: Any = None,
         others: Any = None,
         reading: Mapping[str, str] | None = None,
@@ -54,6 +55,7 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
         Args:
             decisions: A source's review decisions, if they are not beside it.
             groups: One group for each example, as in scikit-learn, or a rule in place of the constructor's.
+            sites: Likewise, where each example was taken.
             unlabelled: A folder or a list of images, in place of the constructor's.
             others: Likewise, images that are of none of the classes.
             reading: What settles a doubt about a source, such as `{"label_column": "species"}`.
@@ -63,11 +65,14 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
             options.false_reject_rate = None
         if isinstance(groups, str):
             options.groups, groups = groups, None
+        if isinstance(sites, str):
+            options.sites, sites = sites, None
         if unlabelled is not None:
             options.unlabelled = unlabelled
         if others is not None:
             options.others = others
-        model, notes = fit(examples_of(X, y, groups, options.groups, decisions, reading), options)
+        source = examples_of(X, y, groups, options.groups, decisions, reading)
+        model, notes = fit(with_sites(source, X, sites, options.sites), options)
         if model.provenance.group_doubt:
             doubt = model.provenance.group_doubt.capitalize()
             notes.append(f"{doubt}. If you know which photos show one object, give groups=.")
@@ -76,10 +81,12 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
         self._loaded = None
         return self
 
-    def add(self, X: Any, y: Any = None, *, groups: Any = None, reading: Mapping[str, str] | None = None) -> Changes:
+    def add(
+        self, X: Any, y: Any = None, *, groups: Any = None, sites: Any = None, reading: Mapping[str, str] | None = None
+    ) -> Changes:
         """Take in more examples, given as to `fit`, of known or new classes; then fit again, in place."""
         source = examples_of(X, y, groups, self._fitted.options.groups, None, reading)
-        model, changes, notes = add_source(self._fitted, source)
+        model, changes, notes = add_source(self._fitted, with_sites(source, X, sites, self._fitted.options.sites))
         warn(notes)
         self._adopt(model)
         return changes
@@ -146,7 +153,7 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
         return self._model.pipeline if self.__sklearn_is_fitted__() else Pipeline.of(self._options())
 
     def heatmap(self, image: ImageInput) -> Image.Image:
-        """For an inspection model: the upright picture, coloured where it looks wrong, on one scale for all images."""
+        """The upright picture, bright where a classifier looked, or coloured where a part looks wrong."""
         model = self._fitted
         model.task.check_draws()
         (features,) = _readable(model.featurizer, [image])

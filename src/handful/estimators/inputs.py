@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Iterable, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -74,6 +74,13 @@ def examples_of(
         raise InputError("There are no images: give at least one.")
     check_labels(np.array(y, object, ndmin=1), "Image")
     return ListedExamples(images, labels, groups)
+
+
+def with_sites(source: GivenExamples, X: Any, sites: Any, rule: str | None) -> GivenExamples:
+    """The source with the sites that were given one by one, or that the rule names among a DataFrame's columns."""
+    if sites is None and _is_frame(X) and isinstance(rule, str) and rule.startswith("column:"):
+        sites = _groups_column(X, rule)
+    return replace(source, sites=sites)
 
 
 def check_labels(labels: Iterable[Any], row: str = "Row") -> None:

@@ -17,8 +17,8 @@ def with_heatmaps(folder: Path, rows: Iterable[dict[str, Any]], model: Model) ->
     """Pass the rows on, each with the file that was written in `heatmap` in place of its `drawn`."""
     files = NumberedFiles()
     for row in rows:
-        outputs, target = row.pop("drawn", None), None
-        if outputs and (content := _drawn(model, row | outputs, row["path"])):
+        outputs, target = row.pop("drawn", {}), None
+        if not row["error"] and (content := _drawn(model, row | outputs, row["path"])):
             stem = Path(row["path"]).stem.encode(errors="replace")[:MOST_NAME_BYTES].decode(errors="ignore")
             target = str(files.write(folder / f"{stem}.png", content))
         yield row | {"heatmap": target}

@@ -31,12 +31,14 @@ class Job:
         answer: Gives one row for each path, in order.
         is_complete: Whether a recorded row has all that this run asks for.
         tell: Takes a sentence for the user.
+        rate: The false-reject rate, if this run has its own. Recorded rows count only under the same one.
     """
 
     model_file: Path
     answer: Callable[[Iterator[Path]], Iterator[Row]]
     is_complete: Callable[[Row], bool]
     tell: Callable[[str], None]
+    rate: float | None = None
 
 
 def journal_path(output: Path) -> Path:
@@ -81,12 +83,17 @@ class _Journal:
         self.new_rows = 0
         with job.model_file.open("rb") as model:
             header = {"version": FORMAT_VERSION, "model": hashlib.file_digest(model, "sha256").hexdigest()}
+        header |= {} if job.rate is None else {"rate": job.rate}
         file.seek(0)
         found = parsed(file.readline())
         if found and found.get("version", 0) > FORMAT_VERSION and must_resume:
             raise ModelFileError(f"{path} is from a newer Handful (format {found['version']}): upgrade Handful.")
         if found != header:
-            if found and file.readline():
+            has_rows = found and file.readline()
+            if found and has_rows and found.get("model") == header["model"] and found.get("rate") != job.rate:
+                used = f"--false-reject-rate {found['rate']}" if "rate" in found else "the model's own rate"
+                self._set_aside(f"The unfinished job used {used}", "use that")
+            elif has_rows:
                 self._set_aside("The unfinished job used another model", "use that one")
             file.truncate(0)
             self._append(header)

@@ -6,13 +6,14 @@ chosen does not depend on that choice, so it leads wherever there are such image
 """
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from handful.heads.spaces import unit, unit_spaces
 from handful.metrics.cross_validation import CrossValidation, cross_validate, unknowns_caught
+from handful.metrics.sites import SiteResult, hold_out_sites, mean_over_sites
 from handful.metrics.tally import Share, Tally
 from handful.model.audit import TRUSTED
 from handful.model.model import Model
@@ -27,6 +28,7 @@ FEWEST_UNLABELLED = 20
 HELD_OUT_SHARE = 0.25  # the say of the held-out answers
 CALIBRATION_WORTH = 40  # in examples: how firmly the confidence is taken to be right before they are seen
 TRIALS_AN_EXAMPLE = 1.5  # what a held-out example is worth beside the unlabelled images
+BACKGROUND_LOSS = 0.8  # The share of right answers lost on other backgrounds is this times the square of `follows`.
 # The test of whether the labels follow the images at all
 SHUFFLES = 499
 SIGNIFICANT = 0.02
@@ -57,6 +59,12 @@ class Estimate:
         without_suspects: The accuracy if the suspects' labels are wrong, as the audit thinks.
         unknowns_caught: The share of the images of another, similar class that will be called unknown.
         unlabelled: How many unlabelled images the figures rest on too.
+        follows_background: The share of answers that followed the background when it was swapped, before the model
+            learned against that. None if nothing was swapped, as for scenes and textures.
+        on_same_backgrounds: Only where the answers followed the background: the accuracy while each class keeps its
+            own. `accuracy` and `low` are then for backgrounds that change.
+        new_site: With sites, how often the closest class will be right at one that gave no example.
+        by_site: The result of each site, when it was left out.
     """
 
     accuracy: float | None
@@ -70,6 +78,10 @@ class Estimate:
     without_suspects: float | None = None
     unknowns_caught: float | None = None
     unlabelled: int = 0
+    follows_background: float | None = None
+    on_same_backgrounds: float | None = None
+    new_site: float | None = None
+    by_site: dict[str, SiteResult] = field(default_factory=dict, repr=False)
 
     @property
     def is_informative(self) -> bool:
@@ -79,6 +91,19 @@ class Estimate:
 
 def estimate_accuracy(model: Model, progress: Progress = silent) -> Estimate:
     """Each group counts once."""
+    by_site, head = hold_out_sites(model, progress), model.pipeline.head
+    found = replace(_like_the_examples(model, progress), new_site=mean_over_sites(by_site), by_site=by_site)
+    found, follows = replace(found, follows_background=head.follows_background), head.follows_background or 0.0
+    if not head.against_backgrounds or found.accuracy is None or found.low is None:
+        return found
+    # Held-out examples keep their backgrounds, so they cannot show the loss. At worst, learning has mended nothing.
+    kept = 1 - BACKGROUND_LOSS * follows**2
+    lowered = replace(found, accuracy=kept * found.accuracy, low=(1 - follows) * found.low)
+    trusting = found.without_suspects and kept * found.without_suspects
+    return replace(lowered, without_suspects=trusting, on_same_backgrounds=found.accuracy)
+
+
+def _like_the_examples(model: Model, progress: Progress) -> Estimate:
     tested, confidences = cross_validate(model, progress), _confidences(model)
     labels, answers = model.classes[tested.labels], model.classes[tested.answers]
     kept = tested.trust > 0

@@ -20,7 +20,7 @@ from handful.model.options import NO_GROUPS, FitOptions, flag_of, given_options
 from handful.model.pipeline import Pipeline
 from handful.sources import Source
 
-OPTIONS_COLUMN = "fit_options"
+OPTIONS_COLUMN, SITE_COLUMN = "fit_options", "site"
 SETTLED = "settled"  # what the source's images decided about the featurizer, which the exported ones might not
 NOT_CARRIED = ("device", "false_reject_rate")  # one belongs to the machine, and the other has a column of its own
 
@@ -35,6 +35,8 @@ def options_record(pipeline: Pipeline, place_of: Callable[[str, Path], str]) -> 
             continue
         if callable(stored := declared.metadata["stored"]):
             value = stored(value)
+        if name == "sites":  # The table states each example's site too.
+            value = f"column:{SITE_COLUMN}"
         parts = [
             {"file": place_of(name, Path(part))} if _names_a_file(declared, part) else part for part in _each(value)
         ]

@@ -62,11 +62,11 @@ def _subfolder(name: str, label: Any) -> str:
     return "/".join(folders[: start + 2]) if start + 1 < len(folders) else ""
 
 
-def group_texts(groups: Any, count: int) -> np.ndarray:
+def group_texts(groups: Any, count: int, kind: str = "group") -> np.ndarray:
     """An array of groups, as in scikit-learn, as the table's column. None and NaN stand for no group."""
     given = np.asarray(groups, dtype=object)
     if given.shape != (count,):
-        raise InputError(f"There are {count} examples but groups of shape {given.shape}: give one group an example.")
+        raise InputError(f"There are {count} examples but {kind}s of shape {given.shape}: give one {kind} an example.")
     return objects("" if group is None or group != group else str(group) for group in given.tolist())
 
 

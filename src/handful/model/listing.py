@@ -29,6 +29,7 @@ class StoredExamples:
         allow_unlabelled: Whether it may have no example yet, and only images in no class.
         groups: One group for each of its examples, in place of those that `--groups` would read.
         known_classes: Names that are surely classes, such as those of the model that it is for.
+        sites: One site for each of its examples, in place of those that `--sites` would read.
     """
 
     location: Location
@@ -38,6 +39,7 @@ class StoredExamples:
     allow_unlabelled: bool = False
     groups: Any = None
     known_classes: Sequence[str] = ()
+    sites: Any = None
 
     def find(
         self, fit_options: FitOptions, split: str, allow_unlabelled: bool = False, with_boxes: bool = False
@@ -58,11 +60,12 @@ class StoredExamples:
 
 @dataclass(frozen=True)
 class ListedExamples:
-    """Images, one label for each, and optionally one group for each."""
+    """Images, one label for each, and optionally one group and one site for each."""
 
     images: Sequence[ImageInput]
     labels: np.ndarray
     groups: Any = None
+    sites: Any = None
 
     def __post_init__(self) -> None:
         if self.labels.shape != (len(self.images),):

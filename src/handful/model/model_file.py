@@ -27,7 +27,7 @@ from handful.model.scorer import GraphScorer
 from handful.model.table import ExampleTable, objects
 from handful.model.upgrade import FORMAT_VERSION, upgrade
 
-TEXT_COLUMNS = ("names", "hashes", "errors", "labelled_by", "groups")
+TEXT_COLUMNS = ("names", "hashes", "errors", "labelled_by", "groups", "sites")
 BYTE_COLUMNS = {"patches": "patch_ends", "studies": "study_ends"}  # Each is stored joined, with where its rows end.
 AUDIT, HELD_OUT = "audit/", "held_out/"
 

@@ -51,6 +51,11 @@ def check_groups(rule: Any) -> None:
         raise InputError(f"The pattern in {rule!r} is no regular expression ({error}): mend it.") from None
 
 
+def check_sites(rule: Any) -> None:
+    if not (isinstance(rule, str) and re.fullmatch("folder|camera|column:.+", rule, re.DOTALL)):
+        raise InputError(f"There is no rule {rule!r} for sites: give column:NAME, folder or camera.")
+
+
 def check_encoder(encoder: Any) -> None:
     parts = encoder if isinstance(encoder, list | tuple) else [encoder]
     if not all(isinstance(part, str | os.PathLike) for part in parts):
@@ -153,6 +158,15 @@ class FitOptions:
         "Which examples show one object: auto (default), none, folder, column:NAME or name:REGEX.",
         check_groups,
         stored=True,
+    )
+    sites: str | None = option(
+        None,
+        str,
+        "RULE",
+        "Where each example was taken, for the figure at a new site: column:NAME, folder or camera.",
+        check_sites,
+        stored=True,
+        not_for=("inspection",),
     )
     names: bool | Mapping[Any, str] = option(
         False,

@@ -14,6 +14,7 @@ from handful.encoders import Encoder, joined, open_encoder
 from handful.errors import InputError
 from handful.features.featurizer import Arrays, Featurizer, Record
 from handful.heads import HEADS, Head, with_groups
+from handful.heads.backgrounds import BackgroundHead
 from handful.heads.names import NamesHead, texts_for
 from handful.heads.others import OthersHead
 from handful.heads.spaces import unit
@@ -52,6 +53,8 @@ class HeadSpec:
         name_space: The number of the embedding space in which those lie.
         unlabelled: What was learned from unlabelled images.
         others: (images, dimensions) the embeddings of images that are of none of the classes.
+        follows_background: The share of answers that followed a swapped background, if that was tested.
+        against_backgrounds: Whether it learns against backgrounds, from the shifts that the examples keep.
     """
 
     name: str
@@ -61,9 +64,13 @@ class HeadSpec:
     name_space: int = 0
     unlabelled: Mapping[str, np.ndarray] = field(default_factory=dict)
     others: np.ndarray = field(default_factory=no_vectors)
+    follows_background: float | None = None
+    against_backgrounds: bool = False
 
     def build(self, spaces: tuple[int, ...]) -> Head:
         head = with_groups(HEADS.get(self.name)(spaces, self.assets))
+        if self.against_backgrounds:
+            head = BackgroundHead(head)
         if len(self.others):
             head = OthersHead(head, self.others)
         if self.name_vectors:
@@ -87,7 +94,8 @@ class HeadSpec:
         if self.name_vectors:
             arrays["name_vectors"] = np.array(list(self.name_vectors.values()))
         names = {"labels": list(self.name_vectors), "space": self.name_space, "descriptions": dict(self.descriptions)}
-        return {"head": self.name, "names": names}, arrays
+        backgrounds = {"follows": self.follows_background, "learned": self.against_backgrounds}
+        return {"head": self.name, "names": names, "backgrounds": backgrounds}, arrays
 
     @classmethod
     def restored(cls, record: Record, arrays: Arrays) -> HeadSpec:
@@ -100,6 +108,8 @@ class HeadSpec:
             name_space=names["space"],
             unlabelled=under(UNLABELLED, arrays),
             others=arrays["others"],
+            follows_background=record["backgrounds"]["follows"],
+            against_backgrounds=record["backgrounds"]["learned"],
         )
 
 

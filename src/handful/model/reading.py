@@ -14,6 +14,7 @@ from handful.features.featurizer import Featurizer
 from handful.features.samples import Features
 from handful.heads.unlabelled import MOST_IMAGES
 from handful.images import ImageInput, describe_reading
+from handful.model.backgrounds import probe_backgrounds
 from handful.model.decisions import NO_LABEL, Decisions
 from handful.model.exported_options import with_exported_options
 from handful.model.groups import group_texts, with_stated_groups
@@ -21,7 +22,8 @@ from handful.model.listing import GivenExamples, ListedExamples, find_source, la
 from handful.model.model import MOST_REFERENCE
 from handful.model.options import NO_GROUPS
 from handful.model.pipeline import Pipeline, no_vectors
-from handful.model.table import ExampleTable, LabelledBy, check_size, is_grave_loss
+from handful.model.sites import with_sites
+from handful.model.table import ExampleTable, LabelledBy, check_size, is_grave_loss, objects
 from handful.progress import Progress, counting, silent
 from handful.sources import LeftOut, Source, find_images
 
@@ -86,14 +88,31 @@ def read_source(
     _check_still_there(listed, were_there, table)
     table, notes = described_by(found, source.groups, table, pipeline.options.groups)
     table.names[len(table) - len(reviewed) :] = [name for name, _, _ in reviewed]
+    table, missed = with_sites(table, listed.images, source.sites, pipeline.options.sites, found, adding)
+    notes += missed
     if adding:
         return ReadSource(table, pipeline, notes, decisions, decisions_file, found)
     unlabelled, left_out = _read_unlabelled(pipeline.options.unlabelled, pipeline.featurizer, progress)
+    if pipeline.task.probes_backgrounds:
+        table, pipeline = _with_backgrounds_probed(table, listed, decisions, pipeline, progress)
+    if unlabelled and pipeline.head.against_backgrounds:
+        unlabelled, left_out = None, ["The unlabelled images were not used: they would teach the backgrounds again."]
     others, others_left_out = _read_unlabelled(pipeline.options.others, pipeline.featurizer, progress, OTHERS)
     if others:
         pipeline = replace(pipeline, head=replace(pipeline.head, others=others.vectors))
     notes += describe_reading(pipeline.featurizer.reading) + left_out + others_left_out
     return ReadSource(table, pipeline, notes, decisions, decisions_file, found, unlabelled)
+
+
+def _with_backgrounds_probed(
+    table: ExampleTable, listed: ListedExamples, decisions: Decisions, pipeline: Pipeline, progress: Progress
+) -> tuple[ExampleTable, Pipeline]:
+    """The table with each example's shifts, if the answers follow the background, and the pipeline that knows so."""
+    edited = decisions.edit(table) if decisions.images else table
+    rows = np.flatnonzero(edited.usable & (edited.labels != NO_LABEL))
+    found = probe_backgrounds(edited[rows], [listed.images[row] for row in rows.tolist()], pipeline.featurizer, progress)
+    head = replace(pipeline.head, follows_background=found.follows, against_backgrounds=bool(found.shifts))
+    return replace(table, studies=objects(map(found.shifts.get, table.hashes))), replace(pipeline, head=head)
 
 
 def _check_still_there(listed: ListedExamples, were_there: list[bool], table: ExampleTable) -> None:

@@ -49,6 +49,7 @@ class ExampleTable:
         labelled_by: A `LabelledBy`.
         added: True where `add` brought the example, so that the source of the first fit may not hold it.
         groups: The object that the example shows, where that was stated; otherwise "".
+        sites: Where it was taken, if that was stated; otherwise "".
         signatures: The bytes by which other shots of the same object are recognised, or None.
         patches: What is kept of the example's patch tokens, if the featurizer gives any; otherwise None.
         studies: What else the task has worked out from the image and needs in order to fit again, or None.
@@ -66,6 +67,7 @@ class ExampleTable:
     labelled_by: np.ndarray = _column(LabelledBy.SOURCE.value)
     added: np.ndarray = _column(False)
     groups: np.ndarray = _column("")
+    sites: np.ndarray = _column("")
     signatures: np.ndarray = _column(None)
     patches: np.ndarray = _column(None)
     studies: np.ndarray = _column(None)

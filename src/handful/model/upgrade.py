@@ -50,6 +50,9 @@ def _to_version_3(record: Record, arrays: Arrays) -> None:
     if provenance["unlabelled"]:
         provenance["unlabelled"]["unknown_share"] = provenance["unlabelled"].pop("strangers")
     arrays.update({f"unlabelled/{name}": array for name, array in under("pile/", arrays).items()})
+    record["backgrounds"] = {"follows": None, "learned": False}
+    for lists in (record["examples"], record["excluded"]):
+        lists["sites"] = [""] * len(lists["labels"])
     arrays["others"] = arrays["reference"] = no_vectors()
     # These files do not say which examples `add` brought. It dropped the source's layout, so without one, any may be.
     arrays["added"] = np.full(len(arrays["confirmed"]), not provenance.get("layout"))

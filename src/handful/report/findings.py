@@ -169,6 +169,11 @@ def _accuracy_text(model: Model, estimate: Estimate) -> str:
             f"Nothing can be promised: tested on {tested}, the model agrees with only {roughly(accuracy)} of your "
             "labels. Either many are wrong, or these classes look alike to it."
         )
+    if estimate.on_same_backgrounds is not None:
+        return (
+            f"Expect about {roughly(accuracy)} right where the backgrounds change; it could be {low}. On the same "
+            f"backgrounds, expect {roughly(estimate.on_same_backgrounds)}, going by tests on {tested}."
+        )
     if not estimate.is_informative:
         return f"It is too early to say how often it is right: tests on {tested} allow anything from {low} to {high}."
     like = "your unlabelled ones" if estimate.unlabelled else "your examples"

@@ -13,7 +13,7 @@ import numpy as np
 
 from handful.errors import InputError
 from handful.files import replacing, write_whole
-from handful.model.exported_options import OPTIONS_COLUMN, options_record
+from handful.model.exported_options import OPTIONS_COLUMN, SITE_COLUMN, options_record
 from handful.model.groups import lasting_names
 from handful.model.options import DEFAULT_RATE
 from handful.model.pipeline import Pipeline
@@ -85,12 +85,13 @@ def _table(snapshot: Snapshot, pipeline: Pipeline, paths: Mapping[int, str], opt
             "group": table.groups[row] or name,
             "confirmed": "true" if table.confirmed[row] else "false",
             "labelled_by": str(table.labelled_by[row]),
+            SITE_COLUMN: table.sites[row],
         }
         | settings
         for row, name in zip(rows, found, strict=True)
     )
     text = io.StringIO()
-    write_csv(text, (*COLUMNS, *settings), records)
+    write_csv(text, (*COLUMNS, *settings, *[SITE_COLUMN] * bool(pipeline.options.sites)), records)
     return text.getvalue().encode("utf-8-sig", "surrogateescape")
 
 

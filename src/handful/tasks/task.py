@@ -80,8 +80,10 @@ class Task:
     """Its fields are the columns of `predict`. The rule fills those that `Prediction` lacks."""
     merges_near_copies: ClassVar[bool] = True
     """Whether examples that are almost identical count once, as identical ones always do."""
+    probes_backgrounds: ClassVar[bool] = False
+    """Whether a fit tests if the answers follow the background, and learns against that."""
     drawn: ClassVar[tuple[str, ...]] = ()
-    """The head's outputs that `draw` needs. Empty if the task draws nothing."""
+    """The head's outputs that `draw` needs. The pages draw only if there are any, since it is then quick."""
     outcomes: ClassVar[Mapping[str, str]] = {"known": "known", "unknown": "unknown", "error": "unreadable"}
     """The words for each value of `outcome`, in the order in which `predict` counts them."""
     score_column: ClassVar[str] = "unknown_score"
@@ -195,9 +197,7 @@ class Task:
 
     def check_draws(self) -> None:
         if not self.drawn:
-            raise InputError(
-                "Only a model that inspects parts has heat maps: fit one with --good, or a detector on boxes."
-            )
+            raise InputError(f"A model for {self.name} has no heat maps.")
 
     def draw(self, model: Model, outputs: Outputs, picture: Image.Image) -> Image.Image:
         """The upright picture, at any size, with the `drawn` outputs of its prediction over it."""

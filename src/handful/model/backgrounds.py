@@ -1,0 +1,261 @@
+"""The test of whether the answers follow the background, which pastes examples onto each other's backgrounds.
+
+1. In a scene or a texture the border is the class, and looks like the middle. Those are left alone.
+2. Otherwise the middles of a few examples are put on the backgrounds of other classes. Wald's sequential test stops
+   as soon as it is clear whether the answers follow, which for most sets is after eight composites.
+3. Where they follow, more composites are made, and each example keeps how far they moved its vector.
+   `heads/backgrounds.py` learns from those shifts. The composites themselves are never examples and never tests.
+"""
+
+import hashlib
+import json
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, replace
+from math import log
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from handful.errors import UnreadableImageError
+from handful.features.cache import Cache
+from handful.features.featurizer import Featurizer
+from handful.features.samples import Sample
+from handful.graphs.runtime import available_cores
+from handful.heads.backgrounds import packed_shifts
+from handful.heads.spaces import unit, unit_spaces
+from handful.images import ImageInput, decoding_key, holding_memory
+from handful.model.table import ExampleTable
+from handful.progress import Progress, counting, silent
+
+VERSION = 1  # of the cached outcomes; raise it when the test changes
+
+# Whether the middle stands out. The constants of this file were chosen on validation sets.
+CELLS, CELL_SIDE = 6, 16  # A picture is compared as so many cells across, of so many pixels.
+STANDS_OUT, CLEAR_MARGIN = 0.7, 0.1  # Scenes and textures lie near 0.5, and objects above 0.8.
+FIRST_PICTURES, MOST_PICTURES = 12, 32
+
+# The composites. Sizes are shares of the picture's side.
+RIM = 1 / 8  # the strip along each edge that is taken for pure background
+PROBED_MIDDLE = 0.6
+LEARNED_MIDDLES = (PROBED_MIDDLE, 0.5)
+MOST_STUDIED = 64  # examples that get shifts
+
+# The sequential test, between these shares of answers that the background sways
+HARMLESS, HARMFUL = 0.12, 0.5
+LEAST_SWAY = 0.5  # in cosines between centred vectors
+CLEARED, CLEARED_LATER, RAISED = -2.5, -1.0, 4.5  # log likelihood ratios
+BATCH, USUAL_PROBES, MOST_PROBES = 4, 12, 32
+
+
+@dataclass(frozen=True)
+class BackgroundTest:
+    """What the test found.
+
+    Attributes:
+        follows: The share of answers that followed a swapped background, or None if there was nothing to swap.
+        shifts: Where the alarm was raised, the bytes for `ExampleTable.studies` by the example's hash.
+    """
+
+    follows: float | None
+    shifts: dict[str, bytes]
+
+
+class _Swap(NamedTuple):
+    """What another background did to the nearest class mean of one example.
+
+    Attributes:
+        followed: Whether the answer became the background's class.
+        swayed: Whether it did, or the right class at least lost most of its lead over that one.
+    """
+
+    followed: bool
+    swayed: bool
+
+
+def probe_backgrounds(
+    table: ExampleTable, images: Sequence[Sample | ImageInput], featurizer: Featurizer, progress: Progress = silent
+) -> BackgroundTest:
+    """`images` are those of the table's rows, which must all be usable. The outcome is cached."""
+    order = _in_turns(table)
+    table, samples = table[order], [Sample.of(images[row]) for row in order]
+    if len(set(table.labels.tolist())) < 2:
+        return BackgroundTest(None, {})
+    key = hashlib.sha256(repr([column.tolist() for column in (table.hashes, table.labels, table.groups)]).encode())
+    fingerprint = f"{VERSION}/{featurizer.network.cache_key}/{decoding_key(featurizer.reading)}"
+    with closing(Cache("backgrounds", fingerprint)) as cache:
+        if stored := cache.read(key.hexdigest()):
+            follows, shifts = json.loads(stored)
+            return BackgroundTest(follows, {name: bytes.fromhex(content) for name, content in shifts.items()})
+        try:
+            found = _Prober(table, samples, featurizer).run(progress)
+        except UnreadableImageError:  # A file has gone since it was read.
+            return BackgroundTest(None, {})
+        shifts = {name: content.hex() for name, content in found.shifts.items()}
+        cache.write(key.hexdigest(), json.dumps([found.follows, shifts]).encode())
+    return found
+
+
+def _in_turns(table: ExampleTable) -> list[int]:
+    """The distinct examples that have a classmate, one of each class in turn, in an order that only content decides."""
+    by_class: dict[object, list[int]] = {}
+    for row in np.unique(table.hashes, return_index=True)[1].tolist():
+        by_class.setdefault(table.labels[row], []).append(row)
+    classes = [rows for rows in by_class.values() if len(rows) > 1]
+    return [
+        row for *_, row in sorted((turn, at, row) for at, rows in enumerate(classes) for turn, row in enumerate(rows))
+    ]
+
+
+class _Prober:
+    """Decodes only the pictures that it comes to need, at the size at which the encoder sees them."""
+
+    def __init__(self, table: ExampleTable, samples: list[Sample], featurizer: Featurizer) -> None:
+        self._table, self._samples, self._featurizer = table, samples, featurizer
+        self._labels = np.unique(table.labels, return_inverse=True)[1]
+        self._units = unit_spaces(table.embeddings.astype(np.float64), featurizer.spaces)
+        self._centre = self._units.mean(0)
+        self._centred = unit(self._units - self._centre)
+        self._pictures: dict[int, np.ndarray] = {}
+
+    def run(self, progress: Progress) -> BackgroundTest:
+        if not self._has_backgrounds():
+            return BackgroundTest(None, {})
+        swaps: list[_Swap] = []
+        while not _is_settled(swayed := [swap.swayed for swap in swaps]):
+            swaps += self._probe(range(len(swaps), len(swaps) + BATCH))
+        if is_raised := _evidence(swayed) >= RAISED / 2:
+            swaps += self._probe(range(len(swaps), MOST_PROBES))  # A test that stops early overstates the share.
+        follows = float(np.mean([swap.followed for swap in swaps]))
+        return BackgroundTest(follows, self._shifts(progress) if is_raised else {})
+
+    def _has_backgrounds(self) -> bool:
+        def standing_out(count: int) -> float:
+            return float(np.mean([stands_out(one) for one in self._read(range(min(count, len(self._table))))]))
+
+        share = standing_out(FIRST_PICTURES)
+        return (share if abs(share - STANDS_OUT) > CLEAR_MARGIN else standing_out(MOST_PICTURES)) > STANDS_OUT
+
+    def _probe(self, turns: Iterable[int]) -> list[_Swap]:
+        pairs = [self._pair(turn) for turn in turns]
+        swapped = self._embed([(row, host, PROBED_MIDDLE) for row, host in pairs])
+        return [self._judge(vector, *pair) for vector, pair in zip(swapped, pairs, strict=True)]
+
+    def _judge(self, swapped: np.ndarray, row: int, host: int) -> _Swap:
+        """Cutting alone harms an answer too. So a composite that seems swayed is compared with the same middle on the
+        example's own background, which must get the right answer.
+        """
+        means, own, other = self._class_means(row, host), self._labels[row], self._labels[host]
+
+        def compared_with(unswapped: np.ndarray) -> _Swap:
+            before, after = unit(np.array([unswapped, swapped]) - self._centre) @ means.T
+            lead, lead_after = before[own] - before[other], after[own] - after[other]
+            followed = before.argmax() == own and after.argmax() == other
+            swayed = before.argmax() == own and lead - lead_after > max(LEAST_SWAY, lead / 2)
+            return _Swap(bool(followed), bool(followed or swayed))
+
+        found = compared_with(self._units[row])
+        return compared_with(self._embed([(row, row, PROBED_MIDDLE)])[0]) if found.swayed else found
+
+    def _pair(self, turn: int, variant: int = 0) -> tuple[int, int]:
+        """An example, and one of another class that lends its background. Both come early, so that few are decoded."""
+        row = turn % len(self._table)
+        hosts = np.flatnonzero(self._labels[: max(row + 1, FIRST_PICTURES)] != self._labels[row])[-FIRST_PICTURES:]
+        return row, int(np.random.default_rng([turn, variant]).choice(hosts))
+
+    def _class_means(self, row: int, host: int) -> np.ndarray:
+        """(classes, dimensions) unit vectors, leaving out a composite's two sources and their stated groups."""
+        groups = self._table.groups
+        kept = ~np.isin(groups, list({groups[row], groups[host]} - {""}))
+        kept |= ~np.isin(self._labels, self._labels[kept])  # A class of one group is judged by its other shots.
+        kept[[row, host]] = False
+        sums = np.zeros((self._labels.max() + 1, len(self._centre)))
+        np.add.at(sums, self._labels[kept], self._centred[kept])
+        return np.asarray(unit(sums))
+
+    def _shifts(self, progress: Progress) -> dict[str, bytes]:
+        rows = range(min(len(self._table), MOST_STUDIED))
+        self._read(rows)
+        shifts = {}
+        for row in counting(rows, "Swapping backgrounds", len(rows), progress):
+            swaps = [(*self._pair(row, variant), middle) for variant, middle in enumerate(LEARNED_MIDDLES)]
+            shifts[self._table.hashes[row]] = packed_shifts(self._embed(swaps) - self._units[row])
+        return shifts
+
+    def _embed(self, swaps: list[tuple[int, int, float]]) -> np.ndarray:
+        """The unit vectors of composites, each given as the example, the host of its background and its size."""
+        self._read(row for swap in swaps for row in swap[:2])
+        composites = [composite(self._pictures[row], self._pictures[host], middle) for row, host, middle in swaps]
+        vectors = []
+        for features in replace(self._featurizer, reading=None).features_of_all(composites):  # They are plain RGB.
+            if features.vector is None:
+                raise UnreadableImageError(features.error)
+            vectors.append(features.vector)
+        return unit_spaces(np.reshape(vectors, (-1, self._units.shape[1])).astype(np.float64), self._featurizer.spaces)
+
+    def _read(self, rows: Iterable[int]) -> list[np.ndarray]:
+        wanted = list(rows)
+        if lacking := sorted(set(wanted) - set(self._pictures)):
+            with ThreadPoolExecutor(available_cores()) as pool:
+                self._pictures.update(zip(lacking, pool.map(self._decoded, lacking), strict=True))
+        return [self._pictures[row] for row in wanted]
+
+    @holding_memory()
+    def _decoded(self, row: int) -> np.ndarray:
+        featurizer = self._featurizer
+        return featurizer.network.prepare(self._samples[row].picture(featurizer.least_jpeg_side, featurizer.reading))
+
+
+def _is_settled(swayed: list[bool]) -> bool:
+    """Beyond the usual number of composites, the test goes on only while an alarm seems likely."""
+    cleared = CLEARED if len(swayed) < USUAL_PROBES else CLEARED_LATER
+    return len(swayed) >= MOST_PROBES or not cleared < _evidence(swayed) < RAISED
+
+
+def _evidence(swayed: list[bool]) -> float:
+    """The log likelihood ratio of the harmful share against the harmless one."""
+    count = sum(swayed)
+    return count * log(HARMFUL / HARMLESS) + (len(swayed) - count) * log((1 - HARMFUL) / (1 - HARMLESS))
+
+
+def composite(picture: np.ndarray, host: np.ndarray, middle: float) -> np.ndarray:
+    """The middle of a square picture, on the host's rim. The rim is mirrored inwards, to cover the host's object."""
+    side = len(picture)
+    rim, margin = max(round(RIM * side), 1), round((1 - middle) / 2 * side)
+    inwards = np.pad(np.arange(rim), (0, side), "symmetric")  # for each distance from the edge, the one to copy
+    places = np.arange(side)
+    depth = np.minimum(places, places[::-1])
+    source = np.where(places == depth, inwards[depth], side - 1 - inwards[depth])
+    result = np.where((depth[:, None] <= depth)[..., None], host[source], host[:, source])
+    inside = slice(margin, side - margin)
+    result[inside, inside] = picture[inside, inside]
+    return result
+
+
+def stands_out(picture: np.ndarray) -> float:
+    """The chance that a cell in the middle is less like the border than a cell of the border is.
+
+    Cells are compared by colour, contrast and fineness, each with the most alike border cell that does not touch it.
+    """
+    pixels = np.asarray(Image.fromarray(picture).resize((CELLS * CELL_SIDE,) * 2, Image.Resampling.BOX)) / 255
+    light = pixels.mean(2)
+
+    def cells(values: np.ndarray) -> np.ndarray:
+        return values.reshape(CELLS, CELL_SIDE, CELLS, CELL_SIDE).swapaxes(1, 2).reshape(CELLS**2, -1)
+
+    looks = np.column_stack(
+        [
+            cells(light).mean(1),
+            2 * cells(pixels[..., 0] - pixels[..., 1]).mean(1),
+            3 * cells(light - pixels[..., 2]).mean(1),
+            2 * cells(light).std(1),
+            0.15 * np.log(cells(np.hypot(*np.gradient(light))).mean(1) + 0.005),
+        ]
+    )
+    places = np.indices((CELLS, CELLS)).reshape(2, -1).T
+    depth = np.minimum(places, CELLS - 1 - places).min(1)
+    comparable = (depth == 0) & (np.abs(places[:, None] - places).max(2) > 1)
+    oddness = np.where(comparable, np.linalg.norm(looks[:, None] - looks, axis=2), np.inf).min(1)
+    return float((oddness[depth == depth.max(), None] > oddness[depth == 0]).mean())
