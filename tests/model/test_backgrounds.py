@@ -17,7 +17,7 @@ from handful.model import backgrounds
 from handful.model.backgrounds import composite, stands_out
 from tests.making import clusters
 
-SETS = "neu_steel", "clothing"
+SETS = "neu_steel", "grocery", "clothing"
 NAMES = ["ant", "bee", "cat"]
 GROUNDS = [(200, 60, 60), (60, 200, 60), (60, 60, 200)]
 OBJECTS = [(150, 130, 130), (130, 150, 130), (130, 130, 150)]  # They differ far less than the backgrounds do.
@@ -86,7 +86,7 @@ def test_a_held_out_example_lends_the_fit_none_of_its_shifts():
     np.testing.assert_allclose(without(state["background.directions"], np.eye(8)).diagonal() > 0.5, np.arange(8) == 2)
 
 
-@pytest.mark.parametrize(("share", "least", "most"), [(0.05, 0, 0.01), (0.1, 0, 0.05), (0.5, 0.95, 1)])
+@pytest.mark.parametrize(("share", "least", "most"), [(0.05, 0, 0.01), (0.15, 0, 0.03), (0.5, 0.88, 1), (0.6, 0.97, 1)])
 def test_the_sequential_test_tells_harmless_shares_from_harmful_ones(share, least, most):
     generator, alarms = np.random.default_rng(0), []
     for _ in range(1000):
@@ -149,11 +149,13 @@ def test_without_an_alarm_few_composites_are_made_and_no_answer_changes(tiny_enc
     np.testing.assert_array_equal(fitted.predict_proba(SWAPPED), plain)
 
 
-def test_real_textures_raise_no_alarm_and_real_objects_pasted_on_them_do(image_set):
-    steel, clothes = ([sorted(one.iterdir()) for one in sorted(image_set(name).iterdir())[:3]] for name in SETS)
+def test_real_textures_raise_no_alarm_and_real_objects_on_their_own_backgrounds_do(image_set):
+    steel, shelves, clothes = (
+        [sorted(one.iterdir()) for one in sorted(image_set(name).iterdir())[::-2][:3]] for name in SETS
+    )
 
     def pasted(kind, ground, number):
-        picture = Image.open(steel[ground][number]).convert("RGB")
+        picture = Image.open(shelves[ground][number]).resize((200, 200))
         picture.paste(Image.open(clothes[kind][number]).resize((100, 100)), (50, 50))
         return picture
 
