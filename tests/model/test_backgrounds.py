@@ -13,8 +13,8 @@ from handful import EmbeddingClassifier, ImageClassifier, load
 from handful.encoders import Encoder
 from handful.heads import HEADS, Examples
 from handful.heads.backgrounds import BackgroundHead, background_directions, packed_shifts, without
+from handful.images.foreground import in_place_of, on_rim_of, outline, stands_out
 from handful.model import backgrounds
-from handful.model.backgrounds import composite, stands_out
 from tests.making import clusters
 
 SETS = "neu_steel", "grocery", "clothing"
@@ -60,10 +60,20 @@ def without_the_test(model, images, labels):
 def test_a_composite_has_the_middle_of_one_picture_and_only_the_rim_of_the_other():
     host = np.full((80, 80, 3), 200, np.uint8)
     host[10:70, 10:70] = 99  # its object, which reaches to the rim
-    made = composite(np.full((80, 80, 3), 7, np.uint8), host, 0.5)
+    made = on_rim_of(np.full((80, 80, 3), 7, np.uint8), host, 0.5)
     expected = np.full((80, 80, 3), 200)
     expected[20:60, 20:60] = 7
     np.testing.assert_array_equal(made, expected)
+
+
+def test_an_outlined_object_takes_the_place_of_another():
+    picture, host = np.full((2, 80, 80, 3), [[[[20]]], [[[240]]]], np.uint8)
+    picture[8:60, 20:72], host[24:56, 16:64] = (200, 0, 0), (0, 0, 200)
+    np.testing.assert_allclose(outline(picture).box, np.array([20, 8, 72, 60]) / 80)
+    assert outline(picture).clarity == pytest.approx(1)
+    expected = np.full((80, 80, 3), 240)
+    expected[24:56, 16:64] = (200, 0, 0)
+    np.testing.assert_allclose(in_place_of(picture, outline(picture), host, outline(host)), expected, atol=3)
 
 
 def test_the_middle_stands_out_of_a_background_but_not_of_a_texture():
@@ -78,12 +88,14 @@ def test_the_projection_takes_out_the_shifts_of_each_space_and_nothing_else():
     np.testing.assert_allclose(without(directions, np.ones((1, 5))), [[kept, 1, 1, 1, kept]], atol=1e-9)
 
 
-def test_a_held_out_example_lends_the_fit_none_of_its_shifts():
+def test_a_held_out_example_lends_the_fit_neither_its_shifts_nor_its_background():
     vectors, labels = clusters([4, 4], dimensions=8)
-    studies = np.array([packed_shifts(shift[None]) for shift in np.eye(8)], object)
+    studies = np.array([packed_shifts(row, [(row + 4) % 8], np.eye(8)[[row]]) for row in range(8)], object)
     examples = Examples(vectors, labels, np.zeros(8, bool), np.arange(8), studies=studies)
     state = BackgroundHead(HEADS.get("prototype")((8,))).fit(examples.subset(np.arange(8) != 2)[0]).state
-    np.testing.assert_allclose(without(state["background.directions"], np.eye(8)).diagonal() > 0.5, np.arange(8) == 2)
+    np.testing.assert_allclose(
+        without(state["background.directions"], np.eye(8)).diagonal() > 0.5, np.isin(range(8), [2, 6])
+    )
 
 
 @pytest.mark.parametrize(("share", "least", "most"), [(0.05, 0, 0.01), (0.15, 0, 0.03), (0.5, 0.88, 1), (0.6, 0.97, 1)])

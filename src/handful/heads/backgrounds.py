@@ -2,10 +2,10 @@
 
 Each studied example knows how its vector shifts when it is pasted onto another class's background. The directions of
 those shifts are taken out of every vector before the inner head sees it. This is nuisance attribute projection
-(Solomonoff et al. 2005), made soft. A fit uses only the shifts of its own examples, so a held-out one lends it nothing.
+(Solomonoff et al. 2005), made soft. A held-out example lends a fit nothing, neither its shifts nor its background.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -20,15 +20,26 @@ LEAST_VARIANCE = 2e-4  # of all shifts; a direction with much less is left as it
 FOLDS = 10
 
 
-def packed_shifts(shifts: np.ndarray) -> bytes:
-    """One example's (composites, dimensions) shifts, as `Examples.studies` holds them."""
-    return shifts.astype("<f2").tobytes()
+def _record(dimensions: int) -> np.dtype:
+    return np.dtype([("example", "<i2"), ("host", "<i2"), ("shift", "<f2", (dimensions,))])
+
+
+def packed_shifts(example: int, hosts: Sequence[int], shifts: np.ndarray) -> bytes:
+    """One example's (hosts, dimensions) shifts, as `Examples.studies` holds them.
+
+    Args:
+        example: A number that stands for it among the studied examples.
+        hosts: The numbers of those that lent their backgrounds.
+    """
+    records = [(example, host, shift) for host, shift in zip(hosts, shifts, strict=True)]
+    return np.array(records, _record(shifts.shape[1])).tobytes()
 
 
 def shifts_of(examples: Examples) -> np.ndarray:
-    """(composites, dimensions) the shifts of all these examples."""
+    """(composites, dimensions) the shifts of the composites whose two sources are both among these examples."""
     studies = [] if examples.studies is None else sorted(filter(None, examples.studies))
-    return np.frombuffer(b"".join(studies), "<f2").reshape(-1, examples.embeddings.shape[1]).astype(np.float64)
+    records = np.frombuffer(b"".join(studies), _record(examples.embeddings.shape[1]))
+    return np.asarray(records["shift"][np.isin(records["host"], records["example"])], np.float64)
 
 
 def background_directions(shifts: np.ndarray, spaces: tuple[int, ...]) -> np.ndarray:

@@ -13,11 +13,11 @@ from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from math import log
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from handful.errors import UnreadableImageError
 from handful.features.cache import Cache
@@ -27,18 +27,18 @@ from handful.graphs.runtime import available_cores
 from handful.heads.backgrounds import packed_shifts
 from handful.heads.spaces import unit, unit_spaces
 from handful.images import ImageInput, decoding_key, holding_memory
+from handful.images.foreground import in_place_of, on_rim_of, outline, stands_out
 from handful.model.table import ExampleTable
 from handful.progress import Progress, counting, silent
 
-VERSION = 1  # of the cached outcomes; raise it when the test changes
+VERSION = 3  # of the cached outcomes; raise it when the test changes
 
 # Whether the middle stands out. The constants of this file were chosen on validation sets.
-CELLS, CELL_SIDE = 6, 16  # A picture is compared as so many cells across, of so many pixels.
 STANDS_OUT, CLEAR_MARGIN = 0.7, 0.1  # Scenes and textures lie near 0.5, and objects above 0.8.
 FIRST_PICTURES, MOST_PICTURES = 12, 32
 
 # The composites. Sizes are shares of the picture's side.
-RIM = 1 / 8  # the strip along each edge that is taken for pure background
+CLEAR_OUTLINE, SMALL_OBJECT = 0.65, 0.55  # Objects that are this clear or this small are swapped by their outlines.
 PROBED_MIDDLE = 0.6
 LEARNED_MIDDLES = (PROBED_MIDDLE, 0.5)
 MOST_STUDIED = 64  # examples that get shifts
@@ -85,8 +85,8 @@ def probe_backgrounds(
         return BackgroundTest(None, {})
     key = hashlib.sha256(repr([column.tolist() for column in (table.hashes, table.labels, table.groups)]).encode())
     fingerprint = f"{VERSION}/{featurizer.network.cache_key}/{decoding_key(featurizer.reading)}"
-    with closing(Cache("backgrounds", fingerprint)) as cache:
-        if stored := cache.read(key.hexdigest()):
+    with closing(Cache("backgrounds", fingerprint)) as outcomes:
+        if stored := outcomes.read(key.hexdigest()):
             follows, shifts = json.loads(stored)
             return BackgroundTest(follows, {name: bytes.fromhex(content) for name, content in shifts.items()})
         try:
@@ -94,7 +94,7 @@ def probe_backgrounds(
         except UnreadableImageError:  # A file has gone since it was read.
             return BackgroundTest(None, {})
         shifts = {name: content.hex() for name, content in found.shifts.items()}
-        cache.write(key.hexdigest(), json.dumps([found.follows, shifts]).encode())
+        outcomes.write(key.hexdigest(), json.dumps([found.follows, shifts]).encode())
     return found
 
 
@@ -119,6 +119,7 @@ class _Prober:
         self._centre = self._units.mean(0)
         self._centred = unit(self._units - self._centre)
         self._pictures: dict[int, np.ndarray] = {}
+        self._outline = cache(lambda row: outline(*self._read([row])))
 
     def run(self, progress: Progress) -> BackgroundTest:
         if not self._has_backgrounds():
@@ -181,19 +182,33 @@ class _Prober:
         shifts = {}
         for row in counting(rows, "Swapping backgrounds", len(rows), progress):
             swaps = [(*self._pair(row, variant), middle) for variant, middle in enumerate(LEARNED_MIDDLES)]
-            shifts[self._table.hashes[row]] = packed_shifts(self._embed(swaps) - self._units[row])
+            hosts = [host for _, host, _ in swaps]
+            shifts[self._table.hashes[row]] = packed_shifts(row, hosts, self._embed(swaps) - self._units[row])
         return shifts
 
     def _embed(self, swaps: list[tuple[int, int, float]]) -> np.ndarray:
         """The unit vectors of composites, each given as the example, the host of its background and its size."""
         self._read(row for swap in swaps for row in swap[:2])
-        composites = [composite(self._pictures[row], self._pictures[host], middle) for row, host, middle in swaps]
+        composites = [self._composite(*swap) for swap in swaps]
         vectors = []
         for features in replace(self._featurizer, reading=None).features_of_all(composites):  # They are plain RGB.
             if features.vector is None:
                 raise UnreadableImageError(features.error)
             vectors.append(features.vector)
         return unit_spaces(np.reshape(vectors, (-1, self._units.shape[1])).astype(np.float64), self._featurizer.spaces)
+
+    def _composite(self, row: int, host: int, middle: float) -> np.ndarray:
+        picture, ground = self._pictures[row], self._pictures[host]
+        if self._has_outlines:
+            return in_place_of(picture, self._outline(row), ground, self._outline(host))
+        return on_rim_of(picture, ground, middle)
+
+    @cached_property
+    def _has_outlines(self) -> bool:
+        """A fixed middle would carry some of a small object's background along, and so hide what that does."""
+        found = [self._outline(row) for row in range(min(FIRST_PICTURES, len(self._table)))]
+        clarity, size = np.median([(one.clarity, one.size) for one in found], axis=0)
+        return bool(clarity > CLEAR_OUTLINE or size < SMALL_OBJECT)
 
     def _read(self, rows: Iterable[int]) -> list[np.ndarray]:
         wanted = list(rows)
@@ -218,44 +233,3 @@ def _evidence(swayed: list[bool]) -> float:
     """The log likelihood ratio of the harmful share against the harmless one."""
     count = sum(swayed)
     return count * log(HARMFUL / HARMLESS) + (len(swayed) - count) * log((1 - HARMFUL) / (1 - HARMLESS))
-
-
-def composite(picture: np.ndarray, host: np.ndarray, middle: float) -> np.ndarray:
-    """The middle of a square picture, on the host's rim. The rim is mirrored inwards, to cover the host's object."""
-    side = len(picture)
-    rim, margin = max(round(RIM * side), 1), round((1 - middle) / 2 * side)
-    inwards = np.pad(np.arange(rim), (0, side), "symmetric")  # for each distance from the edge, the one to copy
-    places = np.arange(side)
-    depth = np.minimum(places, places[::-1])
-    source = np.where(places == depth, inwards[depth], side - 1 - inwards[depth])
-    result = np.where((depth[:, None] <= depth)[..., None], host[source], host[:, source])
-    inside = slice(margin, side - margin)
-    result[inside, inside] = picture[inside, inside]
-    return result
-
-
-def stands_out(picture: np.ndarray) -> float:
-    """The chance that a cell in the middle is less like the border than a cell of the border is.
-
-    Cells are compared by colour, contrast and fineness, each with the most alike border cell that does not touch it.
-    """
-    pixels = np.asarray(Image.fromarray(picture).resize((CELLS * CELL_SIDE,) * 2, Image.Resampling.BOX)) / 255
-    light = pixels.mean(2)
-
-    def cells(values: np.ndarray) -> np.ndarray:
-        return values.reshape(CELLS, CELL_SIDE, CELLS, CELL_SIDE).swapaxes(1, 2).reshape(CELLS**2, -1)
-
-    looks = np.column_stack(
-        [
-            cells(light).mean(1),
-            2 * cells(pixels[..., 0] - pixels[..., 1]).mean(1),
-            3 * cells(light - pixels[..., 2]).mean(1),
-            2 * cells(light).std(1),
-            0.15 * np.log(cells(np.hypot(*np.gradient(light))).mean(1) + 0.005),
-        ]
-    )
-    places = np.indices((CELLS, CELLS)).reshape(2, -1).T
-    depth = np.minimum(places, CELLS - 1 - places).min(1)
-    comparable = (depth == 0) & (np.abs(places[:, None] - places).max(2) > 1)
-    oddness = np.where(comparable, np.linalg.norm(looks[:, None] - looks, axis=2), np.inf).min(1)
-    return float((oddness[depth == depth.max(), None] > oddness[depth == 0]).mean())

@@ -110,7 +110,9 @@ def _with_backgrounds_probed(
     """The table with each example's shifts, if the answers follow the background, and the pipeline that knows so."""
     edited = decisions.edit(table) if decisions.images else table
     rows = np.flatnonzero(edited.usable & (edited.labels != NO_LABEL))
-    found = probe_backgrounds(edited[rows], [listed.images[row] for row in rows.tolist()], pipeline.featurizer, progress)
+    found = probe_backgrounds(
+        edited[rows], [listed.images[row] for row in rows.tolist()], pipeline.featurizer, progress
+    )
     head = replace(pipeline.head, follows_background=found.follows, against_backgrounds=bool(found.shifts))
     return replace(table, studies=objects(map(found.shifts.get, table.hashes))), replace(pipeline, head=head)
 
