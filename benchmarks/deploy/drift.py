@@ -2,6 +2,8 @@
 
 python -m benchmarks.deploy.drift IMAGES [SET ...]
 
+results/drift.csv has the default sets, and then clothing, cub20 and neu_steel.
+
 A task is 2 to 10 classes of a set, with 4 to 20 examples of each. Its queries are the classes' other images: as they
 are, from one class only ("one class"), four fifths from one class ("lopsided"), changed as in CHANGES, or from another
 of office's four cameras. A change is "harmful" to a task if over all its queries the accuracy falls by 15 points, or
