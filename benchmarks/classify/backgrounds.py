@@ -62,6 +62,7 @@ def swapped_task(images: Path, kinds: tuple[str, str, tuple[float, float]], seed
 
     examples, mixed = pictures(0, LABELS), pictures(0, generator.permutation(LABELS))
     tests = pictures(SHOTS, (LABELS + 1 + np.arange(len(LABELS)) % (CLASSES - 1)) % CLASSES)
+    own = pictures(SHOTS, LABELS)[::2]  # new objects on their classes' own backgrounds
     model = ImageClassifier(groups="none").fit(examples, LABELS)
     estimate, vectors = model.estimate(), model.transform(tests)
     before, target = (EmbeddingClassifier().fit(model.transform(given), LABELS) for given in (examples, mixed))
@@ -73,7 +74,10 @@ def swapped_task(images: Path, kinds: tuple[str, str, tuple[float, float]], seed
         "without": before.score(vectors, LABELS),
         "with": model.score(tests, LABELS),
         "random_backgrounds": target.score(vectors, LABELS),
-        "rejected_on_own": model.is_unknown(pictures(SHOTS, LABELS)[::2]).mean(),
+        "own_rejected_without": before.is_unknown(model.transform(own)).mean(),
+        "own_rejected_with": model.is_unknown(own).mean(),
+        "own_without": before.score(model.transform(own), LABELS[::2]),
+        "own_with": model.score(own, LABELS[::2]),
         "promised": estimate.accuracy,
         "low": estimate.low,
         "high": estimate.high,

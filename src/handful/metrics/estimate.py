@@ -28,7 +28,7 @@ FEWEST_UNLABELLED = 20
 HELD_OUT_SHARE = 0.25  # the say of the held-out answers
 CALIBRATION_WORTH = 40  # in examples: how firmly the confidence is taken to be right before they are seen
 TRIALS_AN_EXAMPLE = 1.5  # what a held-out example is worth beside the unlabelled images
-BACKGROUND_LOSS = 0.8  # The share of right answers lost on other backgrounds is this times the square of `follows`.
+BACKGROUND_LOSS = 0.7  # The share of right answers lost on other backgrounds is this times the square of `follows`.
 # The test of whether the labels follow the images at all
 SHUFFLES = 499
 SIGNIFICANT = 0.02

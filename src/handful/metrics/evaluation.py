@@ -13,7 +13,7 @@ COLUMNS = ("measure", "label", "answer", "count", "total", "value", "low", "high
 BY = "by"  # the further column of `evaluate --by`
 MEASURES = ("accuracy", "known_rejected", "accepted_accuracy", "unknown_rejected")
 ONE_CLASS_ORDER = ("known_rejected", "unknown_rejected", "accuracy", "accepted_accuracy")
-RATES = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5)  # the false-reject rates that a report compares
+RATES = (0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5)  # the false-reject rates that a report compares
 
 
 class AtRate(NamedTuple):
