@@ -12,6 +12,7 @@ import pytest
 import typer
 
 from handful.cli.app import app
+from handful.demo.counting import write_counting_demo
 from handful.demo.drawing import KNOWN, draw, write_demo
 from handful.demo.inspection import write_parts
 from handful.model.decisions import FILE_NAME, Decision, Decisions
@@ -44,6 +45,9 @@ def folders(tmp_path_factory):
     root = tmp_path_factory.mktemp("reader")
     write_demo(root)
     write_parts(root / "plates")
+    write_counting_demo(root / "counting")
+    (root / "counting" / "examples").rename(root / "trays")
+    (root / "counting" / "new").rename(root / "trays-new")
     (root / "examples").rename(root / "photos")
     (root / "plates" / "examples").rename(root / "line")
     (root / "plates" / "new").rename(root / "line-new")

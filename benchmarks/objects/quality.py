@@ -2,8 +2,8 @@
 
     python -m benchmarks.objects.quality clean|noisy|left-out EXAMPLES SOURCE...
 
-Each of five draws takes so many example images from a pool of 30, and is tested on 25 others. The pool comes from the
-first half of a source's images by name, and the test images from the second. Each row is the mean over the draws.
+Each of five draws takes so many example images from a pool of 30, and is tested on 25 others. The pool comes from
+every second image of a source by name, and the test images from those between. Each row is the mean over the draws.
 
 `clean` compares the stated recall, precision and counts with what happens. Counts are checked on all test images and on
 each five of them. `noisy` gives a fifth of the boxes another class, leaves a fifth out, and adds a tenth as many stray
@@ -40,7 +40,7 @@ def pool_and_tests(source: str) -> tuple[Frames, Frames]:
     found, frames = find_examples(source, split="train", limited=False, with_boxes=True), defaultdict(list)
     for path, label, box in zip(found.paths, found.labels, found.boxes, strict=True):
         frames[path] += [(label, *box)] if label else []
-    rng, halves = np.random.default_rng(0), np.array_split(np.array(list(frames)), 2)
+    rng, halves = np.random.default_rng(0), (list(frames)[::2], list(frames)[1::2])
     pool, tests = (rng.permutation(half)[:most] for half, most in zip(halves, (POOL, TESTED), strict=True))
     return {path: frames[path] for path in pool}, {path: frames[path] for path in tests}
 

@@ -2,8 +2,8 @@
 
     python -m benchmarks.objects.scenes IMAGES/cub20 IMAGES/neu_steel SCENES
 
-It writes 60 scenes of 640 × 480 pixels, each with up to 12 objects of 60 to 140 pixels, and `boxes.csv`. The first
-half of the scenes and the second have no photo in common.
+It writes 60 scenes of 640 × 480 pixels, each with up to 12 objects of 60 to 140 pixels, and `boxes.csv`. The even
+scenes and the odd ones have no photo in common.
 """
 
 import sys
@@ -38,7 +38,7 @@ def main(objects: str, grounds: str, target: str) -> None:
     textures = sorted(Path(grounds).glob("*/*"))
     Path(target).mkdir(parents=True)
     for number in range(SCENES):
-        photos = [photo for files in classes for photo in files[2 * number // SCENES :: 2]]
+        photos = [photo for files in classes for photo in files[number % 2 :: 2]]
         scene, scenes[f"{number:02}.jpg"] = paste_scene(textures[rng.integers(len(textures))], photos, rng)
         scene.save(Path(target, f"{number:02}.jpg"), quality=92)
     write_boxes(Path(target), scenes)

@@ -96,7 +96,7 @@ def predict(
     from handful.jobs.sorting import Sorter
     from handful.metrics.drift import DriftCheck
     from handful.model.model_file import load_model
-    from handful.sources import LeftOut, as_given, find_inputs
+    from handful.sources import LeftOut, as_given
 
     annotations = str(format) if format in options.ANNOTATION_FORMATS else None
     list_format = options.Format(format) if format and not annotations else None
@@ -112,7 +112,8 @@ def predict(
     model = load_model(model_file, encoder, "cpu" if ray else device)  # the device may be on other machines only
     model = model if false_reject_rate is None else _with_rate(model, false_reject_rate)
     model = model if min_score is None else model.task.with_min_score(model, min_score)
-    _check_task(model, annotations, counts or watch, {"--sort-into": sort_into, "--group-unknown": group_unknown})
+    flags = {"--sort-into": sort_into, "--group-unknown": group_unknown, "--resume": resume}
+    _check_task(model, annotations, counts or watch, flags | {"--watch": watch, "--ray": ray})
     detailed, drawing = bool(show or counts or heatmaps), _drawing(heatmaps, model)
     columns = [*model.columns, *["group"] * group_unknown, *(model.probability_columns if show else [])]
     columns += [picture_column] * bool(heatmaps)
@@ -139,13 +140,13 @@ def predict(
         return
 
     left_out = LeftOut()
-    images = find_inputs(_given(paths) if Path("-") in paths else paths, left_out, source_options)
+    images = model.task.inputs(_given(paths) if Path("-") in paths else paths, left_out, source_options)
     # A list on standard input may come slowly, and a long one would fill memory: those get no total.
     ahead = [] if Path("-") in paths else list(islice(images, MOST_COUNTED))
     total, images = len(ahead) if 0 < len(ahead) < MOST_COUNTED else None, chain(ahead, images)
     statuses: Counter[str] = Counter()
     drift = DriftCheck(model)
-    resumable = not group_unknown and output and not is_stream(output)
+    resumable = not group_unknown and "--resume" not in model.task.lacks and output and not is_stream(output)
     with (
         connected(ray) if ray else nullcontext(),
         journalled(output, images, Job(model_file, answer, is_complete, note, false_reject_rate), resume)

@@ -103,21 +103,24 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
     def count(self, X: Any) -> list[dict[str, Any]]:
         """How many of the images are of each class, corrected for the model's errors. Unreadable ones are left out."""
         model = self._fitted
-        rows = [model.row(model.predict(one), detailed=True) for one in model.featurizer.features_of_all(images_of(X))]
+        rows = [
+            model.row(model.predict(one), detailed=True)
+            for one in model.featurizer.features_of_all(images_of(X, model.task))
+        ]
         if unreadable := sum(row["status"] == Status.ERROR for row in rows):
             warn([f"{unreadable:,} of the images cannot be read, and are not counted."])
         return count_rows(model, rows)
 
     def classify(self, X: Iterable[ImageInput]) -> list[Prediction]:
         """One record an image, whose `label` is None if it is unknown. An unreadable image is a record too."""
-        return list(self._fitted.classify(images_of(X)))
+        return list(self._fitted.classify(images_of(X, self._fitted.task)))
 
     def unknown_score(self, X: Any) -> np.ndarray:
         """(images,) scores that grow with doubt. An instrument's image far outside the model's scale gets infinity."""
         model, in_scale = self._fitted, []
 
         def scorable() -> Iterator[Features]:
-            for features in _readable(model.featurizer, X, or_out_of_scale=True):
+            for features in _readable(model.featurizer, images_of(X, model.task), or_out_of_scale=True):
                 in_scale.append(not features.out_of_scale)
                 if in_scale[-1]:
                     yield features
@@ -179,10 +182,10 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
         return run_test(self._fitted, examples_of(*source) if isinstance(source, tuple) else examples_of(source))
 
     def _predictions(self, X: Any) -> Iterable[Prediction]:
-        return self._fitted.classify(images_of(X))
+        return self._fitted.classify(images_of(X, self._fitted.task))
 
     def _scores(self, X: Any) -> Scores:
-        model, images = self._fitted, _readable(self._fitted.featurizer, X)
+        model, images = self._fitted, _readable(self._fitted.featurizer, images_of(X, self._fitted.task))
         if (first := next(images, None)) is None:
             raise InputError(NO_IMAGES)
         return model.scores(chain([first], images))

@@ -15,6 +15,7 @@ from handful.images import ImageInput
 from handful.model.listing import GivenExamples, ListedExamples, StoredExamples
 from handful.model.options import AUTO_GROUPS, Location
 from handful.sources import LeftOut, SourceOptions, column_for, find_inputs, stands_for_images
+from handful.tasks.task import Task
 
 COLOUR_CHANNELS = (1, 3, 4)
 
@@ -25,8 +26,10 @@ def warn(notes: Iterable[str]) -> None:
         warnings.warn(note, stacklevel=3)
 
 
-def images_of(X: Any) -> Iterable[ImageInput]:
+def images_of(X: Any, task: Task | None = None) -> Iterable[ImageInput]:
     """One image on its own is a list of one, and a folder, a table or an archive stands for its images.
+
+    A `task` may find other samples in those, such as boxes.
 
     An array (n, height, width) is n grey images, unless it ends in RGB(A).
     """
@@ -40,7 +43,7 @@ def images_of(X: Any) -> Iterable[ImageInput]:
         return list(X[:, 0])
     if isinstance(X, str | os.PathLike) and stands_for_images(Path(X)):
         left_out = LeftOut()
-        files = list(find_inputs([X], left_out))
+        files = list((task.inputs if task else find_inputs)([Path(X)], left_out, SourceOptions()))
         warn(left_out.notes("predict"))
         return files
     return [X] if isinstance(X, str | bytes | os.PathLike | Image.Image) else X

@@ -18,7 +18,7 @@ from safetensors.numpy import save
 from handful.boxes import areas
 from handful.encoders import PATCH, Encoder
 from handful.encoders.encoder import resized
-from handful.errors import UnreadableImageError
+from handful.errors import InputError, UnreadableImageError
 from handful.features.cache import Cache
 from handful.features.featurizer import Arrays, Featurizer, Record
 from handful.features.samples import OpenSample
@@ -153,7 +153,10 @@ class PyramidFeaturizer(Featurizer):
         rng, tokens = np.random.default_rng(0), []
         for number in range(PROJECTION_TILES):
             frame = number * len(pictures) // PROJECTION_TILES
-            picture, box = pictures[frame](), boxes[frame][rng.integers(len(boxes[frame]))]
+            try:
+                picture, box = pictures[frame](), boxes[frame][rng.integers(len(boxes[frame]))]
+            except UnreadableImageError:  # It is cut off behind its header. The audit will list it.
+                continue
             area, size = picture.width * picture.height, np.array(picture.size)
             patch = np.sqrt(area / self.pyramid.patches_of(area)) * 2 ** (number % 3 / 2)  # in pixels
             grid = np.clip(size // patch, 1, TILE_SIDE).astype(int)
@@ -162,6 +165,8 @@ class PyramidFeaturizer(Featurizer):
             tile = resized(picture.crop((*corner, *(corner + span))), *(grid[::-1] * PATCH).tolist())
             found = self.network.embed_patches(np.ascontiguousarray(tile[:, :: 1 - number % 2 * 2]))[1]
             tokens.append(found.reshape(grid.prod(), -1))
+        if not tokens:
+            raise InputError("None of the images with boxes can be read: check them.")
         return replace(self, projection=principal_components(np.concatenate(tokens)))
 
     # Features

@@ -37,23 +37,29 @@ def describe(model: Model) -> dict[str, Any]:
 
 
 def fingerprint(model: Model) -> str:
-    """Equal for models of the same images with the same labels, whatever their names and their order."""
+    """Equal for models of the same images with the same labels and boxes, whatever their names and their order."""
     examples = model.examples[model.examples.readable]
     contents = (
         given or vector.tobytes().hex() for given, vector in zip(examples.hashes, examples.embeddings, strict=True)
     )
-    lines = sorted(map(ascii, zip(contents, examples.labels.tolist(), strict=True)))
+    rows = zip(contents, examples.labels.tolist(), examples.boxes, strict=True)
+    lines = sorted(ascii((content, label, *(box or ()))) for content, label, box in rows)
     return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:FINGERPRINT_DIGITS]
 
 
 def account(model: Model) -> dict[str, int]:
     """Every file, once: used alone, grouped with its copies or with other shots, excluded, or unreadable."""
-    sizes = np.unique(model.audit.group[model.examples.readable], return_counts=True)[1]
+    examples = model.examples
+    files = {
+        name if box else row: row for row, (name, box) in enumerate(zip(examples.names, examples.boxes, strict=True))
+    }
+    once = np.isin(np.arange(len(examples)), list(files.values()))  # An image has a row for each of its boxes.
+    sizes = np.unique(model.audit.group[examples.readable & once], return_counts=True)[1]
     return {
         "used": int((sizes == 1).sum()),
         "grouped": int(sizes[sizes > 1].sum()),
         "excluded": int(model.table.excluded.sum()),
-        "unreadable": int((~model.examples.readable).sum()),
+        "unreadable": int((~examples.readable & once).sum()),
     }
 
 

@@ -72,6 +72,11 @@ def check_names(names: Any) -> None:
         raise InputError(f"names={names!r} is not understood: give True, or a mapping from label to words.")
 
 
+def check_boxes(boxes: Any) -> None:
+    if boxes != "crop":
+        raise InputError(f"There is no use {boxes!r} of boxes: give crop, or leave the option out to find objects.")
+
+
 def check_scale(scale: Any) -> None:
     if not (isinstance(scale, Real) and 0 < float(scale) <= LARGEST_SCALE):
         raise InputError(f"The scale is {scale!r}: give a number above 0 and up to {LARGEST_SCALE}; 0.5 is half size.")
@@ -235,6 +240,16 @@ class FitOptions:
         check_scale,
         stored=True,
         only_for="inspection",
+    )
+    boxes: str | None = option(
+        None,
+        str,
+        "crop",
+        "With a source of boxes: classify what lies in them, and not find objects.",
+        check_boxes,
+        stored=True,
+        only_for="crops",
+        chooses_task=True,
     )
     task: str | None = option(
         None, str, "NAME", "A task that another package adds. Default: what the other options imply.", stored=True

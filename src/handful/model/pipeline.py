@@ -31,6 +31,7 @@ TASKS: Registry[type[Task]] = Registry(
     "handful.tasks",
     {
         "classification": "handful.tasks.classification:Classification",
+        "crops": "handful.tasks.crops:Crops",
         "detection": "handful.tasks.detection.task:ObjectDetection",
         "inspection": "handful.tasks.inspection.task:Inspection",
     },

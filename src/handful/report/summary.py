@@ -20,7 +20,7 @@ def provenance_lines(model: Model) -> list[str]:
         f"Encoder: {model.featurizer}; {sum(model.featurizer.spaces)} dimensions",
         model.task.rule_text(model),
         f"Options: {'; '.join(options + model.task.option_texts(model))}",
-        f"Files: {len(model.table):,}{f' from {found.layout}' if found.layout else ''}; {files}",
+        f"Files: {sum(account(model).values()):,}{f' from {found.layout}' if found.layout else ''}; {files}",
         f"Fitted by Handful {found.version or '0.1.0'}; the examples' fingerprint is {fingerprint(model)}",
     ]
 

@@ -53,6 +53,10 @@ class BoxesFound(InputError):
         self.format, self.path = format, path
 
 
+class NoBoxes(InputError):
+    """A source was to be read for its boxes, and has none."""
+
+
 def boxes_in(path: Path) -> BoxesFound | None:
     """The first annotation file with boxes: the file itself, or one under the folder."""
     opened: Counter[str] = Counter()

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
@@ -37,6 +38,7 @@ from handful.report.evaluation_page import answer_sections
 from handful.report.findings import audit_summary, groups_summary, reason, threshold_summary
 from handful.report.measured import answers_summary
 from handful.report.page import Gallery, Section
+from handful.sources import LeftOut, SourceOptions, find_inputs
 
 Listing = tuple[Sequence[str], Iterable[Mapping[str, Any]]]
 """Columns, and rows that have them."""
@@ -154,6 +156,10 @@ class Task:
         return audit_of(examples, merged, fit, pipeline.featurizer.reading)
 
     # Predictions
+
+    def inputs(self, paths: Iterable[str | Path], left_out: LeftOut, options: SourceOptions) -> Iterator[Any]:
+        """The files, or the samples in them, that `predict` answers for these paths."""
+        return find_inputs(paths, left_out, options)
 
     def predict(self, model: Model, features: Features) -> Prediction:
         """For a readable sample."""

@@ -12,6 +12,7 @@ from pathlib import Path
 from handful.boxes import Box
 from handful.errors import InputError
 from handful.image_files import SUFFIXES, read_bytes
+from handful.sources.box_detection import NoBoxes
 from handful.sources.boxes.formats import Annotation, Parsed, parse_json, parse_xml, parse_yolo
 from handful.sources.boxes.placing import AnnotatedFrame, Located, place
 from handful.sources.boxes.tables import parse_table
@@ -168,7 +169,7 @@ def _content(file: Path) -> bytes:
 def _one_format(source: Path, parsed: list[Parsed], notes: list[str]) -> list[Parsed]:
     formats = sorted({file.format for file in parsed if file.annotations}, key=FORMATS.index)
     if not formats:
-        raise InputError(f"{source} holds no boxes in a format that Handful reads: {', '.join(FORMATS)}.")
+        raise NoBoxes(f"{source} holds no boxes in a format that Handful reads: {', '.join(FORMATS)}.")
     for other in formats[1:]:
         example = next(file.file for file in parsed if file.format == other)
         notes.append(f"Read the boxes in {formats[0]}. To use those in {other}, give {example} or its folder.")

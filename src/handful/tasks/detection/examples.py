@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import scipy
 
-from handful.boxes import Box, iou, match
-from handful.errors import InputError
+from handful.boxes import Box, areas, iou, match
+from handful.errors import InputError, UnreadableImageError
 from handful.features.pyramid import Pyramid, PyramidFeaturizer
 from handful.features.samples import Sample
 from handful.heads import Fit
@@ -88,9 +87,7 @@ def read_examples(source: GivenExamples, pipeline: Pipeline, progress: Progress,
     check_size(given.labels)
     featurizer, notes = pipeline.featurizer, list(given.found.notes if given.found else [])
     assert isinstance(featurizer, PyramidFeaturizer)
-    sizes = np.array(
-        [measure(Path(path))[:2] if (path := Sample(image).path) else decode(image).size for image in given.images]
-    )
+    sizes = _frame_sizes(given)
     if not adding:
         featurizer = _fitted(featurizer, given, sizes)
         notes += describe_reading(featurizer.reading)
@@ -107,6 +104,21 @@ def read_examples(source: GivenExamples, pipeline: Pipeline, progress: Progress,
         table.groups[:] = group_texts(source.groups, len(table))
     table = replace(table[given.frame], labels=given.labels, boxes=objects(given.boxes))
     return ReadSource(table, replace(pipeline, featurizer=featurizer), notes + missed, Decisions(), None, given.found)
+
+
+def _frame_sizes(given: Annotated) -> np.ndarray:
+    """(frames, 2) widths and heights. A source has been checked already, but a caller's own lists have not."""
+    sizes = np.zeros((len(given.images), 2), int)
+    for number, (image, name) in enumerate(zip(given.images, given.names, strict=True)):
+        try:
+            sizes[number] = measure(file)[:2] if (file := Sample(image).file) else decode(image).size
+        except UnreadableImageError as error:
+            raise UnreadableImageError(f"The image {name} cannot be read: {error}") from error
+    corners = given.corners
+    outside = areas(corners.clip(0, np.tile(sizes, 2)[given.frame])) < areas(corners) / 2
+    for row in np.flatnonzero(outside)[:1]:
+        raise InputError(f"The box {given.boxes[row]} lies outside the image {given.names[given.frame[row]]}.")
+    return sizes
 
 
 def _fitted(featurizer: PyramidFeaturizer, given: Annotated, sizes: np.ndarray) -> PyramidFeaturizer:

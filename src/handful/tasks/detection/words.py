@@ -110,7 +110,7 @@ def model_summary(model: Model, pyramid: Pyramid) -> list[str]:
     if (rate := model.rule.false_reject_rate) is None:
         lines.append("No object could be tested against another of its class, so hardly any will be called unknown.")
     else:
-        lines.append(f"About {percent(rate)} of the objects of these classes will be called unknown.")
+        lines.append(f"Up to about {percent(rate)} of the objects of these classes will be called unknown.")
     size = f"{pyramid.width}×{pyramid.height}"
     scaled = {
         Follows.FRAME: "Images of other sizes are taken to show the same field of view",
