@@ -101,7 +101,7 @@ def test_bursts_are_found_unasked_and_evaluate_knows_their_mates(run, image_set,
     assert "18 photos show 6 different objects, going by looks" in said
     assert (tmp_path / "r.html").read_text().count("(3 photos)") == 6
     shutil.rmtree(tmp_path / "bursts")
-    assert "6 of these images are other shots of things" in run("evaluate", tmp_path / "m", tmp_path / "test").err
+    assert "6 of these images are other shots of objects" in run("evaluate", tmp_path / "m", tmp_path / "test").err
     assert "24 photos show 6 different objects" in run("add", tmp_path / "m", tmp_path / "test").out
 
 
