@@ -52,6 +52,7 @@ def folders(tmp_path_factory):
     (root / "plates" / "examples").rename(root / "line")
     (root / "plates" / "new").rename(root / "line-new")
     shutil.copytree(root / "new", root / "test-photos")
+    shutil.copytree(root / "new", root / "card")
     shutil.copytree(root / "new" / "key", root / "kept" / "unknown")
     shutil.copytree(root / "new" / "gear", root / "more-photos" / "gear")
     shutil.copytree(root / "new" / "key", root / "rust")

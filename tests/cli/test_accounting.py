@@ -13,7 +13,7 @@ from tests.making import pattern, write_patterns
 from tests.sources.packing import write
 
 OTHERS = {
-    **{f"ant/clip{n}.AVI": "video clips" for n in range(7)},
+    **{f"ant/sound{n}.WAV": "not images" for n in range(7)},
     "bee/.IMG_1.jpg.icloud": "iCloud placeholders",
     "bee/notes.txt": "not images",
 }
@@ -35,10 +35,9 @@ def model(card, tmp_path, tiny_encoder, run):
 
 
 def assert_all_are_counted(notes):
-    assert "clip4.AVI' and 2 more" in notes
+    assert "sound4.WAV' and 3 more" in notes
     assert "handful files" in notes
     assert "IMG_1.jpg.icloud" in notes
-    assert "notes.txt" in notes
 
 
 def rows_of(printed):
@@ -101,7 +100,7 @@ def test_a_table_among_images_lists_none_of_them_twice(card, model, run):
 def test_classify_takes_a_folder_and_a_table(card, tiny_encoder):
     with pytest.warns(UserWarning, match="Left out"):
         model = ImageClassifier(encoder=tiny_encoder, head="prototype").fit(card)
-    with pytest.warns(UserWarning, match="video clips"):
+    with pytest.warns(UserWarning, match="not images"):
         assert len(model.classify(str(card / "ant"))) == 9
     table = write(card, {"new.csv": "path\nbee/1.png\ncat/2.png\n"}) / "new.csv"
     assert [answer.closest for answer in model.classify(table)] == ["bee", "cat"]

@@ -234,9 +234,9 @@ def test_the_command_sorts_and_lists_across_a_kill(camera, tmp_path):
 
 def test_a_file_that_is_no_image_is_named_once(camera):
     with camera.watched():
-        camera.drop("clip.avi", b"RIFF")
+        camera.drop("sound.wav", b"RIFF")
         camera.wait(1)
         camera.wait(1)
     (told,) = camera.told
-    assert told.startswith("Left out video clips")
-    assert "clip.avi" in told
+    assert told.startswith("Left out files that are not images")
+    assert "sound.wav" in told

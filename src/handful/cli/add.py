@@ -7,7 +7,7 @@ from handful.cli import options
 from handful.cli.findings import tell_changes
 from handful.cli.output import check_kind, check_targets, note, progress_bars
 from handful.files import locked
-from handful.image_files import is_image
+from handful.image_files import is_clip, is_image
 from handful.sources.options import SourceOptions
 
 
@@ -64,5 +64,5 @@ def add(
 
 def _only_images(path: Path) -> bool:
     if path.is_dir():
-        return all(map(is_image, (child for child in path.iterdir() if not child.name.startswith("."))))
-    return is_image(path)
+        return all(is_image(child) or is_clip(child) for child in path.iterdir() if not child.name.startswith("."))
+    return is_image(path) or is_clip(path)

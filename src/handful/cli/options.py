@@ -28,9 +28,16 @@ class Format(StrEnum):
     PARQUET = "parquet"
 
 
+class Per(StrEnum):
+    FILE = "file"
+    FRAME = "frame"
+    EVENT = "event"
+
+
 ANNOTATION_FORMATS = ("coco", "yolo")
-AnswerFormat = StrEnum("AnswerFormat", [*Format, *ANNOTATION_FORMATS])  # type: ignore[misc]
-"""Those of `predict`, which can also write a detector's boxes for another tool."""
+CAMERA_TRAP_FORMATS = CAMTRAP_DP, TIMELAPSE = "camtrap-dp", "timelapse"
+AnswerFormat = StrEnum("AnswerFormat", [*Format, *ANNOTATION_FORMATS, *CAMERA_TRAP_FORMATS])  # type: ignore[misc]
+"""Those of `predict`, which can also write for other tools."""
 
 FORMAT_ENDINGS = {f".{format}": format for format in Format} | {
     ".txt": Format.TABLE,
@@ -112,13 +119,18 @@ def with_wildcards_expanded(paths: list[Path] | None) -> list[Path]:
     return expanded
 
 
+def check_event_gap(gap: float | None, per: str) -> None:
+    if gap is not None and per != Per.EVENT:
+        raise typer.BadParameter("--event-gap needs --per event")
+
+
 def chosen_format(format: Format | None, output: Path | None) -> Format:
     return format or (FORMAT_ENDINGS.get(output.suffix.lower(), Format.CSV) if output else Format.TABLE)
 
 
 def _checked_list_file(context: typer.Context, output: Path | None) -> Path | None:
     """Before any work is done, refuse a list that could not be written in the format that is asked for."""
-    if (asked := context.params.get("format")) in ANNOTATION_FORMATS:
+    if (asked := context.params.get("format")) in (*ANNOTATION_FORMATS, *CAMERA_TRAP_FORMATS):
         return output
     if output and not asked and output.suffix.lower() in FOREIGN_ENDINGS:
         raise InputError(
@@ -147,8 +159,13 @@ AnswerFormatOption = Annotated[
     typer.Option(
         "--format",
         is_eager=True,
-        help="Default: by the ending of --output, or else a table. coco and yolo are for a detector's boxes.",
+        help="Default: by the ending of --output, or else a table. coco and yolo are for a detector's boxes; "
+        "camtrap-dp and timelapse are for camera traps.",
     ),
+]
+EventGap = Annotated[
+    float | None,
+    typer.Option(metavar="SECONDS", help="With --per event: a longer pause starts a new event. Default: 60."),
 ]
 Output = Annotated[
     Path | None,

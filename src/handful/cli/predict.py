@@ -6,7 +6,6 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from enum import StrEnum
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -19,6 +18,8 @@ from handful.cli.output import check_targets, note, progress_bars, write_rows
 from handful.cli.watch import check_watchable, watched_rows
 from handful.errors import InputError
 from handful.files import check_folder_writable, is_stream
+from handful.image_files import is_clip
+from handful.sources.inputs import is_table
 from handful.sources.options import SourceOptions
 
 if TYPE_CHECKING:
@@ -30,10 +31,7 @@ Rows = Iterator[dict[str, Any]]
 
 MOST_COUNTED = 10_000
 RAY_ADDRESS = re.compile(r"local|auto|ray://.+|[^/\\]+:\d+")
-
-
-class Shown(StrEnum):
-    PROBABILITIES = "probabilities"
+SHOWN = ("probabilities", "time", "camera", "moment")
 
 
 @options.with_source_options
@@ -55,7 +53,23 @@ def predict(
     group_unknown: Annotated[
         bool, typer.Option("--group-unknown", help="Number the unknown images by look-alikes, in a column 'group'.")
     ] = False,
-    show: Annotated[Shown | None, typer.Option(case_sensitive=False, help="Add a column for each class.")] = None,
+    show: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME,...",
+            help="Add columns, with commas between the names: probabilities (one for each class), time and camera "
+            "(as the file records them), moment (in a clip).",
+        ),
+    ] = None,
+    per: Annotated[
+        options.Per | None,
+        typer.Option(case_sensitive=False, help="A row for each file (default), sampled frame of a clip, or event."),
+    ] = None,
+    event_gap: options.EventGap = None,
+    utc_offset: Annotated[
+        str | None,
+        typer.Option(metavar="+HH:MM", help="With --format camtrap-dp: the time zone of the cameras' clocks."),
+    ] = None,
     counts: Annotated[
         bool, typer.Option("--counts", help="List how many there are of each class, corrected for the model's errors.")
     ] = False,
@@ -88,7 +102,8 @@ def predict(
     *,
     source_options: SourceOptions,
 ) -> None:
-    """Classify images. An unreadable file gets a row too."""
+    """Classify images and clips. An unreadable file gets a row too."""
+    from handful.cli.answer_table import AnswerTable
     from handful.jobs.cluster import connected
     from handful.jobs.journal import Job, journalled
     from handful.jobs.ledger import ledger_path
@@ -96,10 +111,17 @@ def predict(
     from handful.jobs.sorting import Sorter
     from handful.metrics.drift import DriftCheck
     from handful.model.model_file import load_model
-    from handful.sources import LeftOut, as_given
+    from handful.sources import LeftOut
 
     annotations = str(format) if format in options.ANNOTATION_FORMATS else None
-    list_format = options.Format(format) if format and not annotations else None
+    trap_format = str(format) if format in options.CAMERA_TRAP_FORMATS else None
+    list_format = options.Format(format) if format and not (annotations or trap_format) else None
+    shown, per = (
+        _shown(show or []),
+        per or (options.Per.EVENT if trap_format == options.CAMTRAP_DP else options.Per.FILE),
+    )
+    options.check_event_gap(event_gap, per)
+    _check_per(per, trap_format or annotations, {"--watch": watch, "--counts": counts})
     heatmaps, picture_column = (draw, "drawing") if draw else (heatmaps, "heatmap")
     _check_options(output, group_unknown, resume, ray)
     if watch:
@@ -114,35 +136,46 @@ def predict(
     model = model if min_score is None else model.task.with_min_score(model, min_score)
     flags = {"--sort-into": sort_into, "--group-unknown": group_unknown, "--resume": resume}
     _check_task(model, annotations, counts or watch, flags | {"--watch": watch, "--ray": ray})
-    detailed, drawing = bool(show or counts or heatmaps), _drawing(heatmaps, model)
-    columns = [*model.columns, *["group"] * group_unknown, *(model.probability_columns if show else [])]
+    model.task.check_offers(f"--per {per}")
+    model.task.check_offers(f"--format {format}")
+    table = AnswerTable(model, per, event_gap, shown)
+    table.check_utc_offset(utc_offset, is_needed=trap_format == options.CAMTRAP_DP)
+    with_frames, with_probabilities = per is options.Per.FRAME, "probabilities" in shown
+    detailed, drawing = bool(with_probabilities or counts or heatmaps), _drawing(heatmaps, model)
+    columns = [*model.columns, *["group"] * group_unknown, *(model.probability_columns if with_probabilities else [])]
     columns += [picture_column] * bool(heatmaps)
     needed = [*(model.probability_columns if detailed else []), *["heatmap"] * bool(heatmaps)]
 
     def answer(images: Iterator[Path]) -> Iterator[dict[str, Any]]:
         if ray:
             from handful.jobs.ray_rows import ray_rows
-        rows = ray_rows(model, images, device, detailed) if ray else answer_rows(model, images, group_unknown, detailed)
-        return drawing(rows)
+
+            return drawing(ray_rows(model, images, device, detailed, with_frames))
+        return drawing(answer_rows(model, images, group_unknown, detailed, with_frames))
 
     def is_complete(row: dict[str, Any]) -> bool:
         drawn = Path(row.get("heatmap") or "")
         is_alike = set(needed) <= row.keys() and model.task.settings(model).items() <= row.items()
+        is_alike &= not (with_frames and row.get("clip")) or "frames" in row
         return is_alike and (not heatmaps or (drawn.parent == heatmaps and drawn.is_file()))
 
     def records(row: dict[str, Any]) -> list[dict[str, Any]]:
-        return model.task.records(row | {picture_column: row.get("heatmap")})
+        return table.records(row | {picture_column: row.get("heatmap")})
 
     sorting: Callable[[Any], Rows] = Sorter(sort_into, model).sort if sort_into else iter
     if watch:
-        rows = watched_rows(paths, answer, sorting, records, columns, list_format, output, sort_into)
+        columns = table.columns(columns, with_clips=False)
+        rows = watched_rows(
+            paths, answer, lambda rows: table.described(sorting(rows)), records, columns, list_format, output, sort_into
+        )
         _tell_outcomes(model, Counter(map(model.task.outcome, _telling_drift(rows, model, model_file))))
         return
 
     left_out = LeftOut()
-    images = model.task.inputs(_given(paths) if Path("-") in paths else paths, left_out, source_options)
-    # A list on standard input may come slowly, and a long one would fill memory: those get no total.
-    ahead = [] if Path("-") in paths else list(islice(images, MOST_COUNTED))
+    given = _given(paths) if Path("-") in paths else paths
+    images = model.task.inputs(given, left_out, source_options, with_clips=not annotations, carried=table.carried)
+    ahead, has_clips = _look_ahead(images, paths, annotations)
+    columns = table.columns(columns, has_clips)
     total, images = len(ahead) if 0 < len(ahead) < MOST_COUNTED else None, chain(ahead, images)
     statuses: Counter[str] = Counter()
     drift = DriftCheck(model)
@@ -154,9 +187,12 @@ def predict(
         else nullcontext(answer(images)) as rows,
         progress_bars(hidden=output is None and sys.stdout.isatty()) as progress,
     ):
-        rows = drift.watching(row | {"path": as_given(row["path"])} for row in sorting(rows))
+        rows = drift.watching(table.described(rows if per is options.Per.EVENT else sorting(rows)))
         counted = _counted(rows, model, statuses, left_out, lambda: progress("Classifying", statuses.total(), total))
-        if counts:
+        counted = table.reduced(counted, sorting)
+        if trap_format:
+            table.write_as(trap_format, counted, paths, utc_offset, output)
+        elif counts:
             write_rows(*model.task.count_listing(model, counted, progress), list_format, output)
         elif annotations:
             model.task.annotation_writers[annotations](model.classes.tolist(), counted, output)
@@ -165,7 +201,22 @@ def predict(
     for line in left_out.notes("predict"):
         note(f"Note: {line}")
     _tell_outcomes(model, statuses)
+    table.tell_events()
     _tell_drift(drift.result(), model, model_file)
+
+
+def _look_ahead(images: Iterator[Any], paths: list[Path], annotations: str | None) -> tuple[list[Any], bool]:
+    """The first inputs, and whether any is a clip.
+
+    A list on standard input may come slowly, and a long one would fill memory. But the header needs the columns of
+    every table, so those are read whole.
+    """
+    most = 0 if Path("-") in paths else None if any(map(is_table, paths)) else MOST_COUNTED
+    ahead = list(islice(images, most))
+    has_clips = any(isinstance(file, Path) and is_clip(file) for file in ahead)
+    if annotations and has_clips:
+        raise InputError(f"--format {annotations} cannot hold a clip: give images, or list its objects in a table.")
+    return ahead, has_clips
 
 
 def _with_rate(model: Model, asked: float) -> Model:
@@ -205,6 +256,23 @@ def _check_options(output: Path | None, group_unknown: bool, resume: bool, ray: 
         raise typer.BadParameter("--resume needs --output FILE, and does not go with --group-unknown")
     if ray and group_unknown:
         raise typer.BadParameter("--ray does not go with --group-unknown")
+
+
+def _shown(lists: list[str]) -> list[str]:
+    names = [name.strip().lower() for given in lists for name in given.split(",") if name.strip()]
+    if wrong := [name for name in names if name not in SHOWN]:
+        raise typer.BadParameter(f"--show takes {', '.join(SHOWN)}; not {wrong[0]!r}")
+    return names
+
+
+def _check_per(per: options.Per, tools_format: str | None, flags: dict[str, bool]) -> None:
+    """Another tool's format has its own rows, and a watch never knows that an event is over."""
+    if tools_format and per != (options.Per.EVENT if tools_format == options.CAMTRAP_DP else options.Per.FILE):
+        raise typer.BadParameter(f"--per {per} does not go with --format {tools_format}")
+    if tools_format in options.CAMERA_TRAP_FORMATS and any(flags.values()):
+        raise typer.BadParameter(f"--format {tools_format} does not go with {' or '.join(flags)}")
+    if flags["--watch"] and per is not options.Per.FILE:
+        raise typer.BadParameter(f"--per {per} does not go with --watch")
 
 
 def _check_task(model: Model, annotations: str | None, needs_a_list: bool, flags: dict[str, Any]) -> None:

@@ -16,13 +16,16 @@ from sklearn.utils import Tags, TransformerTags
 from handful.errors import InputError, UnreadableImageError
 from handful.estimators.base import Classifier
 from handful.estimators.inputs import examples_of, images_of, warn, with_sites
+from handful.estimators.per import predictions_per
 from handful.features.featurizer import Featurizer
 from handful.features.samples import Features
 from handful.images import ImageInput
 from handful.metrics.counts import count_rows
 from handful.metrics.evaluation import Evaluation
 from handful.metrics.testing import TestRun, run_test
+from handful.model.clips import answer_files
 from handful.model.editing import Changes, add_source
+from handful.model.events import DEFAULT_GAP
 from handful.model.fitting import fit
 from handful.model.options import AUTO_GROUPS, DefaultRate, FitOptions, Location
 from handful.model.pipeline import Pipeline
@@ -103,17 +106,19 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
     def count(self, X: Any) -> list[dict[str, Any]]:
         """How many of the images are of each class, corrected for the model's errors. Unreadable ones are left out."""
         model = self._fitted
-        rows = [
-            model.row(model.predict(one), detailed=True)
-            for one in model.featurizer.features_of_all(images_of(X, model.task))
-        ]
+        rows = [one.row for one in answer_files(model, images_of(X, model.task, with_clips=True), detailed=True)]
         if unreadable := sum(row["status"] == Status.ERROR for row in rows):
             warn([f"{unreadable:,} of the images cannot be read, and are not counted."])
         return count_rows(model, rows)
 
-    def classify(self, X: Iterable[ImageInput]) -> list[Prediction]:
-        """One record an image, whose `label` is None if it is unknown. An unreadable image is a record too."""
-        return list(self._fitted.classify(images_of(X, self._fitted.task)))
+    def classify(self, X: Iterable[ImageInput], per: str = "file", event_gap: float = DEFAULT_GAP) -> list[Prediction]:
+        """One record an image or clip, whose `label` is None if it is unknown. An unreadable file is a record too.
+
+        Args:
+            per: "frame" gives a record for each sampled frame of a clip, and "event" one for each event of a camera.
+            event_gap: A pause of more seconds starts a new event.
+        """
+        return list(predictions_per(self._fitted, images_of(X, self._fitted.task, with_clips=True), per, event_gap))
 
     def unknown_score(self, X: Any) -> np.ndarray:
         """(images,) scores that grow with doubt. An instrument's image far outside the model's scale gets infinity."""
@@ -182,7 +187,8 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
         return run_test(self._fitted, examples_of(*source) if isinstance(source, tuple) else examples_of(source))
 
     def _predictions(self, X: Any) -> Iterable[Prediction]:
-        return self._fitted.classify(images_of(X, self._fitted.task))
+        files = images_of(X, self._fitted.task, with_clips=True)
+        return (answer.prediction for answer in answer_files(self._fitted, files))
 
     def _scores(self, X: Any) -> Scores:
         model, images = self._fitted, _readable(self._fitted.featurizer, images_of(X, self._fitted.task))

@@ -26,7 +26,7 @@ def warn(notes: Iterable[str]) -> None:
         warnings.warn(note, stacklevel=3)
 
 
-def images_of(X: Any, task: Task | None = None) -> Iterable[ImageInput]:
+def images_of(X: Any, task: Task | None = None, with_clips: bool = False) -> Iterable[ImageInput]:
     """One image on its own is a list of one, and a folder, a table or an archive stands for its images.
 
     A `task` may find other samples in those, such as boxes.
@@ -43,7 +43,7 @@ def images_of(X: Any, task: Task | None = None) -> Iterable[ImageInput]:
         return list(X[:, 0])
     if isinstance(X, str | os.PathLike) and stands_for_images(Path(X)):
         left_out = LeftOut()
-        files = list((task.inputs if task else find_inputs)([Path(X)], left_out, SourceOptions()))
+        files = list((task.inputs if task else find_inputs)([Path(X)], left_out, SourceOptions(), with_clips))
         warn(left_out.notes("predict"))
         return files
     return [X] if isinstance(X, str | bytes | os.PathLike | Image.Image) else X

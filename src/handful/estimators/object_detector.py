@@ -13,6 +13,7 @@ from handful.estimators.base import Estimator
 from handful.estimators.inputs import examples_of, images_of, warn
 from handful.features.samples import Sample
 from handful.metrics.drift import Drift, check_drift
+from handful.model.clips import answer_files
 from handful.model.editing import Changes, add_source
 from handful.model.fitting import fit
 from handful.model.listing import GivenExamples, ListedExamples
@@ -123,8 +124,8 @@ class ObjectDetector(Estimator):
 
 
 def _rows(model: Model, X: Any) -> Iterable[dict[str, Any]]:
-    for number, prediction in enumerate(model.classify(images_of(X))):
-        yield model.row(prediction) | {"path": prediction.path or f"#{number}"}
+    for number, answer in enumerate(answer_files(model, images_of(X, with_clips=True))):
+        yield answer.row | {"path": answer.row["path"] or f"#{number}"}
 
 
 def _annotated(X: Any, y: Any, groups: Any, reading: Mapping[str, str] | None) -> GivenExamples:

@@ -4,30 +4,44 @@ from __future__ import annotations
 
 import hashlib
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from math import ceil, floor
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from handful.boxes import Box
 from handful.errors import UnreadableImageError
+from handful.image_files import clip_container, is_clip
 from handful.images import ImageInput, Reading, decode, read_bytes
 from handful.images.capture import Capture, read_capture
+from handful.images.clips import ClipInput, open_clip
+
+
+class DecodedFrame(NamedTuple):
+    """A frame's upright pixels, and the SHA-256 of its clip."""
+
+    picture: Image.Image
+    digest: bytes
 
 
 @dataclass(frozen=True)
 class Sample:
-    """An image, or the part of it that lies in a box.
+    """An image or a clip's frame, or the part of it that lies in a box.
 
     Attributes:
         image: A path, a file's content, a PIL image or an array.
         box: x0, y0, x1 and y1, in pixels of the upright frame.
+        time: For a clip, the seconds from its start.
+        decoded: The frame at that time, from a reader that is going through the clip, so that it is not sought again.
     """
 
     image: ImageInput
     box: Box | None = None
+    time: float | None = None
+    decoded: DecodedFrame | None = field(default=None, compare=False, repr=False)
 
     @classmethod
     def of(cls, given: Sample | ImageInput) -> Sample:
@@ -42,11 +56,34 @@ class Sample:
     def file(self) -> Path | None:
         return None if self.path is None else Path(self.path)
 
+    @property
+    def clip(self) -> ClipInput | None:
+        """The file or the content, if it is that of a clip."""
+        if isinstance(self.image, bytes):
+            return self.image if clip_container(self.image) else None
+        return self.image if isinstance(self.image, str | os.PathLike) and is_clip(self.image) else None
+
+    def frame(self) -> DecodedFrame:
+        """For a sample of a clip."""
+        if self.decoded:
+            return self.decoded
+        if self.clip is None:
+            raise UnreadableImageError("not a clip, and so it has no frame at a time")
+        if self.time is None:
+            raise UnreadableImageError("a video clip, where one image is needed")
+        with open_clip(self.clip) as clip:
+            return DecodedFrame(clip.frame_at(self.time).picture(), clip.digest)
+
+    @property
+    def is_of_a_clip(self) -> bool:
+        return self.time is not None or self.clip is not None
+
     def picture(self, at_least: int | None = None, reading: Reading | None = None) -> Image.Image:
         """The upright RGB pixels. The arguments are those of `decode`."""
+        image = self.frame().picture if self.is_of_a_clip else self.image
         if self.box is None:
-            return decode(self.image, at_least, reading)
-        frame = decode(self.image, None, reading)  # The box is given in pixels of the full size.
+            return decode(image, at_least, reading)
+        frame = decode(image, None, reading)  # The box is given in pixels of the full size.
         x0, y0, x1, y1 = self.box
         inside = max(floor(x0), 0), max(floor(y0), 0), min(ceil(x1), frame.width), min(ceil(y1), frame.height)
         if inside[0] >= inside[2] or inside[1] >= inside[3]:
@@ -58,15 +95,21 @@ class OpenSample:
     """A sample whose file has been read once. It is decoded at most once, and only when its picture is asked for.
 
     Attributes:
-        key: A SHA-256 that covers the content and the box. For a whole file, it is the plain hash of its bytes.
+        key: A SHA-256 that covers the content, the time and the box. For a whole image, it is the hash of its bytes.
     """
 
     def __init__(self, sample: Sample, at_least: int | None, reading: Reading | None) -> None:
-        self._sample = sample if sample.path is None else Sample(read_bytes(sample.path), sample.box)
+        if sample.is_of_a_clip:
+            sample = replace(sample, decoded=sample.frame())
+        elif sample.path is not None:
+            sample = Sample(read_bytes(sample.path), sample.box)
+        self._sample = sample
         self._decoding = at_least, reading
         self._picture: Image.Image | None = None
         content = self._sample.image
-        if not isinstance(content, bytes):
+        if sample.decoded:
+            content = sample.decoded.digest + np.array(sample.time, "<f8").tobytes()
+        elif not isinstance(content, bytes):
             content = repr(self.picture.size).encode() + self.picture.tobytes()
         digest = hashlib.sha256(content)
         if sample.box is not None:

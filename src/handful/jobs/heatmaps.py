@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from handful.errors import UnreadableImageError
-from handful.images import decode, holding_memory
+from handful.features.samples import Sample
+from handful.images import holding_memory
 from handful.jobs.sorting import NumberedFiles
 from handful.model.model import Model
 
@@ -28,7 +29,7 @@ def with_heatmaps(folder: Path, rows: Iterable[dict[str, Any]], model: Model) ->
 def _drawn(model: Model, outputs: Any, path: str) -> bytes | None:
     """The heat map as a PNG, or None if the file has gone since it was answered."""
     try:
-        picture = decode(path, None, model.featurizer.reading)
+        picture = Sample(path, time=outputs.get("moment")).picture(None, model.featurizer.reading)
     except UnreadableImageError:
         return None
     content = io.BytesIO()

@@ -15,6 +15,7 @@ import ray
 from handful.errors import EncoderError, HandfulError, InputError
 from handful.graphs.runtime import CPU
 from handful.jobs.rows import error_row
+from handful.model.clips import answer_file
 from handful.model.model import Model
 
 SMALLEST_BLOCK, LARGEST_BLOCK = 8, 512  # images that a worker takes at a time, and that its death costs
@@ -27,15 +28,17 @@ CRASHES = (ray.exceptions.WorkerCrashedError, ray.exceptions.NodeDiedError, ray.
 Row = dict[str, Any]
 
 
-def ray_rows(model: Model, paths: Iterable[Path], device: str = CPU, detailed: bool = False) -> Iterator[Row]:
+def ray_rows(
+    model: Model, paths: Iterable[Path], device: str = CPU, detailed: bool = False, with_frames: bool = False
+) -> Iterator[Row]:
     """Rows in the order of `paths`, which every node must be able to read."""
     # Ray prints its notices, such as of a worker's death, to standard output, where they would spoil the list.
     with redirect_stdout(sys.stderr):
-        yield from _rows(model, paths, device, detailed)
+        yield from _rows(model, paths, device, detailed, with_frames)
 
 
-def _rows(model: Model, paths: Iterable[Path], device: str, detailed: bool) -> Iterator[Row]:
-    tasks, names = _Tasks(model, device, detailed), map(os.fspath, paths)
+def _rows(model: Model, paths: Iterable[Path], device: str, detailed: bool, with_frames: bool) -> Iterator[Row]:
+    tasks, names = _Tasks(model, device, detailed, with_frames), map(os.fspath, paths)
     waiting: deque[tuple[list[str], Any]] = deque()
     sent = 0
     try:
@@ -57,7 +60,7 @@ def _rows(model: Model, paths: Iterable[Path], device: str, detailed: bool) -> I
 class _Tasks:
     """Sends blocks of images to the workers, and finds the image to blame when a block keeps ending its worker."""
 
-    def __init__(self, model: Model, device: str, detailed: bool) -> None:
+    def __init__(self, model: Model, device: str, detailed: bool, with_frames: bool) -> None:
         self._model, self._detailed = model, detailed
         self._on_gpu = device.lower().partition(":")[0] in ("cuda", "tensorrt", "rocm", "migraphx")
         if self._on_gpu and not ray.cluster_resources().get("GPU"):
@@ -65,7 +68,7 @@ class _Tasks:
         # The graph travels with the model, so that no node downloads anything. Inside a list, Ray leaves the
         # reference as it is, and so a worker fetches the model only once.
         shipped = [ray.put(model.self_contained())]
-        self._arguments = (shipped, device, Path.cwd(), detailed)
+        self._arguments = (shipped, device, Path.cwd(), detailed, with_frames)
         needs = {"num_cpus": 1, "num_gpus": self._on_gpu / WORKERS_A_GPU}
         self._remote = ray.remote(max_calls=0, **needs)(_answer_block)  # 0: a worker with a GPU is used again too
         self._crashes = 0
@@ -105,13 +108,12 @@ class _Tasks:
 
 
 def _answer_block(
-    block: list[str], shipped: list[Any], device: str, folder: Path, detailed: bool
+    block: list[str], shipped: list[Any], device: str, folder: Path, detailed: bool, with_frames: bool
 ) -> list[Row] | EncoderError:
     """Runs on a worker. It keeps no cache of embeddings, which many workers would fight over."""
     try:
         model = _model_on(shipped[0], device)
-        answers = {name: model.predict(model.featurizer.features_of(folder / name)) for name in block}
-        return [model.row(answers[name], detailed) | {"path": name} for name in block]
+        return [answer_file(model, folder / name, detailed, with_frames).row | {"path": name} for name in block]
     except EncoderError as error:  # raised here, it would reach the user inside a traceback
         return error
 

@@ -8,22 +8,24 @@ import numpy as np
 
 from handful.features.samples import Features, Sample
 from handful.metrics.likeness import group_alike
+from handful.model.clips import answer_files
 from handful.model.model import Model
 
 
 def answer_rows(
-    model: Model, paths: Iterable[Path], group_unknown: bool = False, detailed: bool = False
+    model: Model, paths: Iterable[Path], group_unknown: bool = False, detailed: bool = False, with_frames: bool = False
 ) -> Iterator[dict[str, Any]]:
     """Rows in order. Grouping adds the column `group`, counted from 1, and must see all files before its first row."""
+    answers = answer_files(model, paths, detailed, with_frames)
     if not group_unknown:
-        yield from (model.row(prediction, detailed) for prediction in model.classify(paths))
+        yield from (answer.row for answer in answers)
         return
     rows, unknown, vectors = [], [], []
-    for features in model.featurizer.features_of_all(paths):
-        rows.append(model.row(model.predict(features), detailed) | {"group": None})
-        if rows[-1]["status"] == "unknown" and features.vector is not None:
+    for answer in answers:
+        rows.append(answer.row | {"group": None})
+        if rows[-1]["status"] == "unknown" and answer.features.vector is not None:
             unknown.append(rows[-1])
-            vectors.append(features.vector)
+            vectors.append(answer.features.vector)
     for row, group in zip(unknown, group_alike(model, np.array(vectors)).tolist(), strict=True):
         row["group"] = group + 1
     yield from rows

@@ -80,7 +80,7 @@ class Watcher:
 
     def _search(self) -> None:
         waiting, unreachable, left_out = {}, set(), LeftOut()
-        for path in find_images(self._folders, left_out):
+        for path in find_images(self._folders, left_out, with_clips=True):
             if path in self._folders or path.is_dir():  # a search hands on the folders that it cannot list
                 unreachable.add(path)
             elif (stamp := stamp_of(path)) and not self._ledger.has(path, stamp):

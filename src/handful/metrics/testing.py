@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +13,7 @@ from handful.groups import find_leaks
 from handful.heads.copies import united
 from handful.heads.examples import number_by_appearance
 from handful.metrics.tally import Share
+from handful.model.clips import answer_files
 from handful.model.groups import grouping_of, signature_matrix
 from handful.model.listing import GivenExamples, ListedExamples, StoredExamples
 from handful.model.model import Model
@@ -173,10 +174,12 @@ def run_test(model: Model, source: GivenExamples, progress: Progress = silent, r
     answers = []
 
     def answered() -> Iterator[Features]:
-        embedded = model.featurizer.features_of_all(listed.images, signed=rule != NO_GROUPS)
-        for image in counting(embedded, "Classifying", len(listed.images), progress):
-            answers.append(model.predict(image))
-            yield image
+        encode = partial(model.featurizer.features_of_all, signed=rule != NO_GROUPS)
+        for file in counting(
+            answer_files(model, listed.images, encode=encode), "Classifying", len(listed.images), progress
+        ):
+            answers.append(file.prediction)
+            yield file.features
 
     table = ExampleTable.of(answered(), listed.labels, sum(model.featurizer.spaces), with_patches=False)
     if all(answer.status is Status.ERROR for answer in answers):

@@ -30,6 +30,7 @@ class StoredExamples:
         groups: One group for each of its examples, in place of those that `--groups` would read.
         known_classes: Names that are surely classes, such as those of the model that it is for.
         sites: One site for each of its examples, in place of those that `--sites` would read.
+        with_clips: Whether its clips are examples too.
     """
 
     location: Location
@@ -40,6 +41,7 @@ class StoredExamples:
     groups: Any = None
     known_classes: Sequence[str] = ()
     sites: Any = None
+    with_clips: bool = True
 
     def find(
         self, fit_options: FitOptions, split: str, allow_unlabelled: bool = False, with_boxes: bool = False
@@ -55,6 +57,7 @@ class StoredExamples:
             known_classes=[*self.known_classes, *good],
             folders_are_groups=fit_options.groups == "folder",
             with_boxes=with_boxes,
+            with_clips=self.with_clips and not with_boxes,
         )
 
 

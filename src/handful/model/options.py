@@ -21,6 +21,7 @@ DEFAULT_TASK = "classification"
 TASK_FOR_BOXES = "detection"  # what the commands fit on a source with boxes, unless an option chooses a task
 DEFAULT_RATE = 0.05
 DEFAULT_ESCAPE_RATE = 0.1  # nine defective parts can promise this
+DEFAULT_MISS_RATE = 0.05
 DEFAULT_REVIEW_RATE = 0.2
 ORIENTATIONS = FIXED_ORIENTATION, ANY_ORIENTATION = "fixed", "any"
 LARGEST_SCALE = 8
@@ -91,6 +92,10 @@ def label_texts(labels: Any) -> list[str]:
     """One label or several, as a list of texts with one spelling of each accent."""
     several = isinstance(labels, Iterable) and not isinstance(labels, str)
     return [unicodedata.normalize("NFC", str(label)) for label in (labels if several else [labels])]
+
+
+def label_text(label: Any) -> str:
+    return label_texts([label])[0]
 
 
 def _plain_names(names: Any) -> Any:
@@ -250,6 +255,24 @@ class FitOptions:
         stored=True,
         only_for="crops",
         chooses_task=True,
+    )
+    empty: Any = option(
+        None,
+        str,
+        "CLASS",
+        "For fixed cameras: this class means that nothing is there, and is given only to frames without an odd spot.",
+        stored=label_text,
+        only_for="screening",
+        chooses_task=True,
+    )
+    miss_rate: float | None = option(
+        None,
+        float,
+        "SHARE",
+        "With --empty: the share of other events that may be called empty. Default: 0.05.",
+        check_rate,
+        stored=True,
+        only_for="screening",
     )
     task: str | None = option(
         None, str, "NAME", "A task that another package adds. Default: what the other options imply.", stored=True

@@ -34,6 +34,7 @@ TASKS: Registry[type[Task]] = Registry(
         "crops": "handful.tasks.crops:Crops",
         "detection": "handful.tasks.detection.task:ObjectDetection",
         "inspection": "handful.tasks.inspection.task:Inspection",
+        "screening": "handful.tasks.screening.task:Screening",
     },
 )
 ASSET, UNLABELLED = "head_asset/", "unlabelled/"

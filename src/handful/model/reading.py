@@ -15,6 +15,7 @@ from handful.features.samples import Features
 from handful.heads.unlabelled import MOST_IMAGES
 from handful.images import ImageInput, describe_reading
 from handful.model.backgrounds import probe_backgrounds
+from handful.model.clip_examples import with_frames_of_clips
 from handful.model.decisions import NO_LABEL, Decisions
 from handful.model.exported_options import with_exported_options
 from handful.model.groups import group_texts, with_stated_groups
@@ -90,6 +91,9 @@ def read_source(
     table.names[len(table) - len(reviewed) :] = [name for name, _, _ in reviewed]
     table, missed = with_sites(table, listed.images, source.sites, pipeline.options.sites, found, adding)
     notes += missed
+    if isinstance(source, ListedExamples) or source.with_clips:
+        table, samples, warnings = with_frames_of_clips(table, listed.images, pipeline, progress)
+        listed, notes = ListedExamples(samples, table.labels), notes + warnings
     if adding:
         return ReadSource(table, pipeline, notes, decisions, decisions_file, found)
     unlabelled, left_out = _read_unlabelled(pipeline.options.unlabelled, pipeline.featurizer, progress)

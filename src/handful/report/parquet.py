@@ -10,7 +10,7 @@ from handful.report.listing import Row, rounded
 
 GROUP_ROWS = 5_000
 NUMBERS = {"confidence": "float64", "unknown_score": "float64", "group": "int64"}
-NUMBERS |= dict.fromkeys(["defect_score", "x", "y", "probability"], "float64")
+NUMBERS |= dict.fromkeys(["defect_score", "x", "y", "probability", "moment", "novelty"], "float64")
 """The types of columns that may be empty throughout the first group. Any other such column is text."""
 
 

@@ -30,6 +30,7 @@ def find_examples(
     known_classes: Collection[str] = (),
     folders_are_groups: bool = False,
     with_boxes: bool = False,
+    with_clips: bool = False,
 ) -> Source:
     """List the examples in a folder of class folders, sorted, or in a table of paths and labels, in row order.
 
@@ -43,6 +44,7 @@ def find_examples(
         known_classes: Names that are surely classes, which show what level of nested folders holds them.
         folders_are_groups: Whether the folders inside a class are known to be groups of shots, and no classes.
         with_boxes: Whether to read the boxes of an annotation tool. Otherwise a source with boxes is refused.
+        with_clips: Whether the clips in class folders are listed too. Otherwise they are left out.
 
     Raises:
         InputError: If there are no examples or too many, or if the layout leaves a doubt.
@@ -51,7 +53,7 @@ def find_examples(
     options = replace(options, encoding=encoding or options.encoding)
     known = frozenset(map(one_spelling, known_classes))
     request = Request(options, limited, options.split or split, allow_unlabelled, known, folders_are_groups)
-    path, request = Path(source), replace(request, with_boxes=with_boxes)
+    path, request = Path(source), replace(request, with_boxes=with_boxes, with_clips=with_clips)
     archive = enclosing_archive(path)
     found = _read_archive(archive, path.relative_to(archive), request) if archive else _read(path, request)
     found.notes.extend(found.left_out.notes("evaluate" if split == "test" else "fit"))

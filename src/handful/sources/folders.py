@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from handful.errors import InputError
-from handful.image_files import is_image
+from handful.image_files import is_clip, is_image
 from handful.sources.companions import find_companions
 from handful.sources.left_out import NOT_IMAGES, listing
 from handful.sources.options import Request
 from handful.sources.source import Source, check_limits, one_spelling
 from handful.sources.splits import OTHER_SPLITS, in_wanted_split, is_storage, split_named, splits_of_paths
-from handful.sources.walking import folders_and_files, walk_entries, why_no_image
+from handful.sources.walking import folders_and_files, is_wanted, live_photo_clips, walk_entries, why_no_image
 
 LOOSE = "files that are in no class folder"
 FILES_AN_EXAMPLE = 4  # with its companions and its share of the other splits, at a generous guess
@@ -38,8 +38,8 @@ _DATE = re.compile(r"(19|20)\d\d([-_. ]?\d\d){1,2}(?!\d)")
 def read_class_folders(root: Path, folders: list[Path], loose: list[Path], request: Request) -> Source:
     """List the images in the root's `folders`, each labelled with the name of its class's folder. There may be none."""
     source = Source(root, [], [], [], [], origin=root)
-    images = _images_in(source, folders, request.limited) + list(filter(is_image, loose))
-    companions = find_companions(images, root)
+    images = _images_in(source, folders, request) + list(filter(is_image, loose))
+    companions = find_companions([path for path in images if not is_clip(path)], root) | live_photo_clips(images)
     for path, reason in companions.items():
         source.left_out.add(reason, _name(path, root))
     above = {path: tuple(_name(path, root).split("/")[:-1]) for path in images if path not in companions}
@@ -63,7 +63,7 @@ def read_class_folders(root: Path, folders: list[Path], loose: list[Path], reque
     return source
 
 
-def _images_in(source: Source, folders: list[Path], limited: bool) -> list[Path]:
+def _images_in(source: Source, folders: list[Path], request: Request) -> list[Path]:
     """The images at any depth. What else there is goes into the source's account."""
     images: list[Path] = []
     for folder in folders:
@@ -73,9 +73,9 @@ def _images_in(source: Source, folders: list[Path], limited: bool) -> list[Path]
             if was_folder:
                 others.append(("folders that cannot be opened", path))
                 is_listed = False
-            elif is_image(path):
+            elif is_wanted(path, request.with_clips):
                 images.append(path)
-                if limited:  # so that a huge source is refused quickly
+                if request.limited:  # so that a huge source is refused quickly
                     check_limits(len(images) // FILES_AN_EXAMPLE, 0)
             else:
                 others.append((why_no_image(path), path))
@@ -97,8 +97,8 @@ def _in_one_split(source: Source, above: dict[Path, Folders], request: Request) 
     if splits is None:
         return above
     kept = {}
-    for (path, names), is_wanted in zip(above.items(), in_wanted_split(splits, splits, request.split), strict=True):
-        if is_wanted or not names:
+    for (path, names), is_in_split in zip(above.items(), in_wanted_split(splits, splits, request.split), strict=True):
+        if is_in_split or not names:
             kept[path] = (*names[:first], *(name for name in names[first:] if not split_named(name)))
         else:
             source.left_out.add(OTHER_SPLITS, _name(path, source.root))

@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from handful.errors import InputError
-from handful.image_files import SUFFIXES
+from handful.image_files import CLIP_SUFFIXES, SUFFIXES
 from handful.sources.options import SourceOptions
 from handful.sources.sheets import HEADER_ROWS, Sheet, filled
 from handful.sources.source import header_key, listing
@@ -44,9 +44,9 @@ class Header(NamedTuple):
 
 
 def names_image(cell: str) -> bool:
-    """Whether a cell ends like an image's file name."""
+    """Whether a cell ends like the file name of an image or a clip."""
     match = _ENDING.search(cell.strip()[-2000:])
-    return bool(match and match[1].lower() in SUFFIXES)
+    return bool(match and (match[1].lower() in SUFFIXES or match[1].lower() in CLIP_SUFFIXES))
 
 
 def columns_named(cells: list[str], pattern: re.Pattern[str]) -> list[int]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from typing import NamedTuple
 
-from handful.image_files import is_image
+from handful.image_files import is_clip, is_image
 from handful.sources.archives import enclosing_archive, unpack
 from handful.sources.folders import LOOSE
 from handful.sources.inputs import find_inputs
@@ -53,7 +53,10 @@ def source_rows(found: Source, location: Path, encoding: str | None = None) -> I
 def input_rows(location: Path, options: SourceOptions) -> Iterator[FileRow]:
     """The files of a folder, a table or an archive that is given to be answered."""
     left_out = LeftOut()
-    yield from (FileRow(_shown(path), "image") for path in find_inputs([location], left_out, options))
+    yield from (
+        FileRow(_shown(path), "clip" if is_clip(path) else "image")
+        for path in find_inputs([location], left_out, options, with_clips=True)
+    )
     yield from (FileRow(name, "left out", reason=reason) for name, reason in left_out)
 
 

@@ -16,7 +16,7 @@ from handful.sources.parquet import shards_by_first
 from handful.sources.source import Source, listing
 from handful.sources.splits import best_for, is_storage, split_folders, split_in
 from handful.sources.tables import TABLE_SUFFIXES, read_table
-from handful.sources.walking import folders_and_files, walk, walk_entries, why_no_image
+from handful.sources.walking import folders_and_files, is_wanted, walk, walk_entries, why_no_image
 
 MOST_TABLES = 20  # more than this in one folder are notes on single images, and no list of examples
 
@@ -31,7 +31,11 @@ def read_layout(root: Path, request: Request) -> Source:
         folders, files = folders_and_files(root)
     except OSError as error:
         raise InputError(f"Cannot list the folder {root}: {error.strerror}.") from error
-    with_images = [folder for folder in folders if any(is_image(path) for path, _ in walk_entries(folder, root))]
+    with_images = [
+        folder
+        for folder in folders
+        if any(is_wanted(path, request.with_clips) for path, _ in walk_entries(folder, root))
+    ]
     classes = [folder for folder in with_images if not is_storage(folder.name)]
     classes = sorted(set(classes) - set(split_folders(with_images)))
     failures: list[InputError] = []

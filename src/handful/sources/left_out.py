@@ -7,7 +7,8 @@ MOST_NAMED = 5
 LONGEST_NAME = 80
 
 # Each reason completes the sentence "Left out ...".
-CLIPS = "video clips"
+CLIPS = "video clips, which cannot be used here"
+LIVE_PHOTOS = "video clips that belong to a photo of the same name"
 PLACEHOLDERS = "iCloud placeholders, whose files are not on this machine until you download them"
 NOT_IMAGES = "files that are not images in a supported format"
 

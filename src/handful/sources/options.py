@@ -48,6 +48,7 @@ class Request:
         unpacked: The folder of the archive that is being read, if any. Its tables may name no file outside it.
         with_labels: False if only a table's files are wanted, so that it needs no labels.
         with_boxes: Whether the examples are the objects that boxes mark, and not whole images.
+        with_clips: Whether a clip in a class folder is an example.
     """
 
     options: SourceOptions
@@ -59,3 +60,4 @@ class Request:
     unpacked: Path | None = None
     with_labels: bool = True
     with_boxes: bool = False
+    with_clips: bool = False

@@ -4,14 +4,11 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from handful.image_files import is_image
-from handful.sources.left_out import CLIPS, NOT_IMAGES, PLACEHOLDERS, LeftOut
+from handful.image_files import is_clip, is_image
+from handful.sources.left_out import CLIPS, LIVE_PHOTOS, NOT_IMAGES, PLACEHOLDERS, LeftOut
 from handful.sources.scratch import as_given
 from handful.sources.source import one_spelling
 
-CLIP_SUFFIXES = frozenset(
-    {".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".m2ts", ".wmv", ".asf", ".3gp", ".flv"}
-)
 # What Windows, macOS, Linux, Jupyter and network drives (Synology, QNAP, NetApp, Netatalk) put among a user's files.
 _SYSTEM_NAMES = frozenset(
     {"thumbs.db", "ehthumbs.db", "desktop.ini", "$recycle.bin", "recycler", "system volume information", "found.000"}
@@ -31,26 +28,39 @@ _SYSTEM_NAMES = frozenset(
 )
 
 
-def find_images(paths: Iterable[str | os.PathLike[str]], left_out: LeftOut | None = None) -> Iterator[Path]:
+def find_images(
+    paths: Iterable[str | os.PathLike[str]], left_out: LeftOut | None = None, with_clips: bool = False
+) -> Iterator[Path]:
     """Lazily yield each file as given, even a missing one, and the images in each folder, at any depth and sorted.
 
-    A folder's other files are added to `left_out`. A folder that cannot be listed, or that vanishes during the search,
-    is yielded itself, so that reading it reports the cause.
+    A folder's other files, which without `with_clips` include its clips, are added to `left_out`. A folder that cannot
+    be listed, or that vanishes during the search, is yielded itself, so that reading it reports the cause.
     """
     for path in map(Path, [paths] if isinstance(paths, str) else paths):  # a string's "/" would be the whole disk
         if not is_folder(path):
             yield path
             continue
         for found, was_folder in walk_entries(path):
-            if was_folder or is_image(found) or not (found.suffix or os.path.lexists(found)):
+            if was_folder or is_wanted(found, with_clips) or not (found.suffix or os.path.lexists(found)):
                 yield found
             elif left_out is not None:
                 left_out.add(why_no_image(found), as_given(str(found)))
 
 
+def is_wanted(file: Path, with_clips: bool) -> bool:
+    return (with_clips and is_clip(file)) or is_image(file)
+
+
+def live_photo_clips(files: list[Path]) -> dict[Path, str]:
+    """The clips that a phone stores beside a photo of the same name, each with the reason for leaving it out."""
+    clips = set(filter(is_clip, files))
+    photos = {(file.parent, file.stem) for file in files if file not in clips} if clips else set()
+    return {clip: LIVE_PHOTOS for clip in sorted(clips) if (clip.parent, clip.stem) in photos}
+
+
 def why_no_image(file: Path) -> str:
     """The reason for leaving out a file that is no image."""
-    return PLACEHOLDERS if _is_placeholder(file.name) else CLIPS if file.suffix.lower() in CLIP_SUFFIXES else NOT_IMAGES
+    return PLACEHOLDERS if _is_placeholder(file.name) else CLIPS if is_clip(file) else NOT_IMAGES
 
 
 def walk(folder: Path) -> Iterator[Path]:

@@ -28,6 +28,7 @@ from handful.model.table import ExampleTable
 from handful.progress import Progress, silent
 from handful.sources import LeftOut, Source, SourceOptions, find_examples, stands_for_images
 from handful.sources.box_detection import NoBoxes
+from handful.sources.inputs import Carried
 from handful.tasks.classification import Classification
 from handful.tasks.detection.examples import CORNERS, corners_of
 from handful.tasks.task import Listing
@@ -72,7 +73,20 @@ class Crops(Classification):
     name = "crops"
     prediction = CropPrediction
     probes_backgrounds = False  # A box leaves little of the background to learn from.
-    lacks = ("review", "suggest", "--sort-into", "--resume", "--watch", "--ray", "evaluate --by")
+    lacks = (
+        "review",
+        "suggest",
+        "--sort-into",
+        "--resume",
+        "--watch",
+        "--ray",
+        "evaluate --by",
+        "evaluate --per event",
+        "--per event",
+        "--per frame",
+        "--format camtrap-dp",
+        "--format timelapse",
+    )
 
     def check_labels(self, labels: np.ndarray, options: FitOptions) -> None:
         if options.sites:
@@ -101,8 +115,15 @@ class Crops(Classification):
             audit, details={**audit.details, **dict(zip(CORNERS, corners_of(examples.boxes).T, strict=True))}
         )
 
-    def inputs(self, paths: Iterable[str | Path], left_out: LeftOut, options: SourceOptions) -> Iterator[Any]:
-        """A source with boxes stands for those. Of other paths, each image is one sample."""
+    def inputs(
+        self,
+        paths: Iterable[str | Path],
+        left_out: LeftOut,
+        options: SourceOptions,
+        with_clips: bool = False,
+        carried: Carried | None = None,
+    ) -> Iterator[Any]:
+        """A source with boxes stands for those. Of other paths, each image is one sample. No column is carried."""
         for path in paths:
             found = None
             if stands_for_images(Path(path)) or Path(path).suffix.lower() in (".xml", ".yaml", ".yml"):

@@ -24,6 +24,7 @@ from handful.metrics.evaluation import evaluate
 from handful.metrics.suspects import needing_attention
 from handful.metrics.testing import TestRun, run_test
 from handful.model.audit import COLUMNS, Audit, audit_of
+from handful.model.events import also_seen, view_weight
 from handful.model.groups import Merged, grouping_of, merge_copies
 from handful.model.listing import GivenExamples
 from handful.model.model import Model
@@ -39,6 +40,7 @@ from handful.report.findings import audit_summary, groups_summary, reason, thres
 from handful.report.measured import answers_summary
 from handful.report.page import Gallery, Section
 from handful.sources import LeftOut, SourceOptions, find_inputs
+from handful.sources.inputs import Carried
 
 Listing = tuple[Sequence[str], Iterable[Mapping[str, Any]]]
 """Columns, and rows that have them."""
@@ -157,9 +159,16 @@ class Task:
 
     # Predictions
 
-    def inputs(self, paths: Iterable[str | Path], left_out: LeftOut, options: SourceOptions) -> Iterator[Any]:
+    def inputs(
+        self,
+        paths: Iterable[str | Path],
+        left_out: LeftOut,
+        options: SourceOptions,
+        with_clips: bool = False,
+        carried: Carried | None = None,
+    ) -> Iterator[Any]:
         """The files, or the samples in them, that `predict` answers for these paths."""
-        return find_inputs(paths, left_out, options)
+        return find_inputs(paths, left_out, options, with_clips, carried)
 
     def predict(self, model: Model, features: Features) -> Prediction:
         """For a readable sample."""
@@ -177,6 +186,18 @@ class Task:
     def records(self, row: Mapping[str, Any]) -> list[dict[str, Any]]:
         """What the user gets for a row. Jobs handle one row a sample, and only the output makes several of it."""
         return [dict(row)]
+
+    def deciding(self, model: Model, first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
+        """Of two readable frames of a clip or an event, the row that answers for both. Ties go to the first."""
+        return max(first, second, key=lambda row: view_weight(model, row))
+
+    def event_columns(self, columns: Sequence[str]) -> list[str]:
+        """Those of `event_records`, from those of a file."""
+        return [*columns, "also_seen"]
+
+    def event_records(self, model: Model, event: dict[str, Any]) -> list[dict[str, Any]]:
+        """What the user gets for the row of an event."""
+        return [event | {"also_seen": also_seen(model, event)}]
 
     def settings(self, model: Model) -> dict[str, Any]:
         """What a run may choose beside the model file. Each row holds it, so that a resumed job can compare."""

@@ -16,9 +16,12 @@ from typing import Any
 from PIL import Image
 
 from handful.errors import HandfulError
+from handful.features.samples import Sample
 from handful.images.thumbnails import as_jpeg, data_address, small_picture
 from handful.metrics.description import describe
 from handful.metrics.drift import RecentDrift
+from handful.model.clips import COLUMNS as CLIP_COLUMNS
+from handful.model.clips import answer_file
 from handful.model.model import Model
 from handful.model.rule import Prediction
 from handful.report.listing import rounded
@@ -54,11 +57,12 @@ class ReadyModel:
         """No cache is used, so nothing of the image stays."""
         return self.model.predict(self.model.featurizer.features_of(content))
 
-    def pictures(self, content: bytes, prediction: Prediction, shown: Sequence[str]) -> Record:
+    def pictures(self, sample: Sample, prediction: Prediction, shown: Sequence[str]) -> Record:
         """Data URLs of the `picture` as the model saw it, and of the task's `drawing` over it, or None."""
         model, pictures = self.model, {}
         if shown and not prediction.error:
-            pictures["picture"] = small_picture(content, PICTURE_SIDE, model.featurizer.reading)
+            image = sample.decoded.picture if sample.decoded else sample.image
+            pictures["picture"] = small_picture(image, PICTURE_SIDE, model.featurizer.reading)
             if model.task.drawn and "drawing" in shown:
                 pictures["drawing"] = model.task.draw(model, prediction.outputs, pictures["picture"].copy())
         return {name: data_address(as_jpeg(pictures[name])) if name in pictures else None for name in shown}
@@ -87,13 +91,15 @@ class Service:
     def answer(self, ready: ReadyModel, shown: Sequence[str], name: str, content: bytes) -> list[Record]:
         """One image's records, which share an id. The first has the pictures that `shown` names."""
         started = time.perf_counter()
-        model, features = ready.model, ready.model.featurizer.features_of(content)
-        prediction = model.predict(features)
-        row = model.row(prediction) | {"path": name}
+        model, found = ready.model, answer_file(ready.model, content)
+        row = found.row | {"path": name}
+        columns = [*model.columns, *(CLIP_COLUMNS if "moment" in row else ())]
         answer = {"id": secrets.token_hex(12), "fingerprint": ready.fingerprint}
-        records = [rounded(one, model.columns) | answer for one in model.task.records(row)]
-        pictures = ready.pictures(content, prediction, shown)
-        self._account_for(ready, row, records, content, features.key, time.perf_counter() - started)
+        records = [rounded(one, columns) | answer for one in model.task.records(row)]
+        pictures = ready.pictures(found.features.sample, found.prediction, shown)
+        self._account_for(
+            ready, row, records, content, "" if "moment" in row else found.features.key, time.perf_counter() - started
+        )
         return [records[0] | pictures, *records[1:]]
 
     def _account_for(

@@ -19,7 +19,7 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
 from handful.graphs.runtime import available_cores
-from handful.image_files import SIGNATURE_BYTES, identify
+from handful.image_files import SIGNATURE_BYTES, clip_container, identify
 
 MOST_FILES = 1000
 LONGEST_NAME = 4096  # as for a path; a name is repeated in the answer and in the log
@@ -296,7 +296,7 @@ def _from_base64(text: str) -> bytes:
 
 
 def _starts_as_image(start: bytes) -> bool:
-    return identify(io.BytesIO(start)) is not None
+    return identify(io.BytesIO(start)) is not None or clip_container(start) is not None
 
 
 def _text(content: bytes) -> str:

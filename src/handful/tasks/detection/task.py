@@ -1,6 +1,6 @@
 """Detection as a task: an example is a box, and a frame's prediction holds all of its objects."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import fields, replace
 from numbers import Real
 from typing import Any, ClassVar
@@ -26,7 +26,7 @@ from handful.model.rule import Outputs, Prediction, Status
 from handful.model.table import ExampleTable, objects
 from handful.progress import Progress, silent
 from handful.report.page import Section
-from handful.tasks.detection import pictures, words
+from handful.tasks.detection import events, pictures, words
 from handful.tasks.detection.evaluation import DetectionEvaluation, FrameRun, evaluate_frames, run_on_frames
 from handful.tasks.detection.examples import NO_OBJECT, audit_boxes, frame_groups, merge, read_examples
 from handful.tasks.detection.figures import COUNT_COLUMNS, DetectionEstimate, HeldOutFrames, count_rows
@@ -58,6 +58,7 @@ class ObjectDetection(Task):
         "--sort-into",
         "evaluate --groups",
         "evaluate --by",
+        "evaluate --per event",
     )
     drift_cure = "draw the boxes in a few of these images"
     annotation_writers: ClassVar = {"coco": write_coco, "yolo": write_yolo}
@@ -115,6 +116,15 @@ class ObjectDetection(Task):
 
     def records(self, row: Mapping[str, Any]) -> list[dict[str, Any]]:
         return [{**row, **found} for found in row["objects"] or [{}]]
+
+    def deciding(self, model: Model, first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
+        return events.with_most_objects(first, second)
+
+    def event_columns(self, columns: Sequence[str]) -> list[str]:
+        return events.count_columns(columns)
+
+    def event_records(self, model: Model, event: dict[str, Any]) -> list[dict[str, Any]]:
+        return events.count_records(event)
 
     def settings(self, model: Model) -> dict[str, Any]:
         return {"min_score": rule_of(model).min_score}

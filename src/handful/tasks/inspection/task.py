@@ -46,6 +46,7 @@ MOST_NAMED = 10
 
 class Inspection(Task):
     name = "inspection"
+    lacks = ("--per event", "evaluate --per event", "--format camtrap-dp", "--format timelapse")
     featurizer = PatchFeaturizer
     rule = InspectionRule
     prediction = InspectedPart
@@ -111,6 +112,10 @@ class Inspection(Task):
 
     def outcome(self, row: Mapping[str, Any]) -> str:
         return str(row["status"] if row["status"] == "error" else row["decision"])
+
+    def deciding(self, model: Model, first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
+        """A clip is as bad as its worst frame."""
+        return min(first, second, key=lambda row: (self.decisions.index(row["decision"]), -(row["defect_score"] or 0)))
 
     def doubt(self, prediction: Prediction) -> float:
         """Parts for review come before those that fail."""
