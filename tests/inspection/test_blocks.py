@@ -53,7 +53,7 @@ def test_scratches_of_the_stated_length_are_stopped_and_located(model):
     middles, angles = random.uniform(length / 2, SIDE - length / 2, (20, 2)), random.uniform(0, np.pi, 20)
     halves = length / 2 * np.column_stack([np.cos(angles), np.sin(angles)])
     ends = np.stack([middles - halves, middles + halves], axis=1)
-    answers = model.classify([with_scratch(block(100 + number), one, random) for number, one in enumerate(ends)])
+    answers = model.classify([with_scratch(block(100 + number), one, 60, random) for number, one in enumerate(ends)])
     apart = np.linalg.norm([(answer.x * SIDE, answer.y * SIDE) for answer in answers] - middles, axis=1)
     assert np.mean([answer.decision != "pass" for answer in answers] & (apart < length / 2 + 14)) >= 0.9
 

@@ -22,7 +22,7 @@ from handful.model.pipeline import Pipeline
 from handful.model.table import ExampleTable
 from handful.progress import Progress, counting
 from handful.tasks.inspection.rule import InspectionRule, parts_needed
-from handful.tasks.inspection.studying import MARK_CONTRAST, MARK_SLENDERNESS, studied_table
+from handful.tasks.inspection.studying import FAINT, MARK_CONTRASTS, MARK_SLENDERNESS, studied_table
 
 MISSED_SHARE = 0.1  # of the scratches of the stated length may be missed
 FEWEST_FRAMES = 3
@@ -41,14 +41,14 @@ class Sensitivity:
         longest: Of the scratches that were tried.
         frames: How many held-out good frames they were drawn on.
         scale: What that frame is scaled by.
-        contrast: By how many levels of 255 a scratch is lighter or darker than its ground.
+        contrast: By how many levels of 255 that scratch is lighter or darker than its ground, or else the longest.
     """
 
     length: float | None
     longest: float
     frames: int
     scale: float
-    contrast: int = MARK_CONTRAST
+    contrast: int = FAINT
 
     @property
     def width(self) -> float | None:
@@ -69,7 +69,8 @@ def sensitivity_of(held_out: HeldOut, rule: InspectionRule, tiling: Tiling) -> S
     lengths = np.array(MARK_LENGTHS)[sizes] * tiling.patch_side
     found = shortest_found(tried[sizes], missed[sizes])
     length = None if found is None else float(lengths[found])
-    return Sensitivity(length, float(lengths[-1]), int(tried.max()), tiling.usual_scale)
+    contrast = MARK_CONTRASTS[sizes[-1 if found is None else found]]
+    return Sensitivity(length, float(lengths[-1]), int(tried.max()), tiling.usual_scale, contrast)
 
 
 def shortest_found(tried: np.ndarray, missed: np.ndarray) -> int | None:

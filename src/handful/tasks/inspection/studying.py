@@ -22,7 +22,8 @@ from handful.progress import Progress, counting
 
 MOST_TURNS, ALL_TURNS = 5, 80  # turned copies of one example, and of all
 MOST_MARKED = 16  # examples
-MARK_CONTRAST = 60  # levels of 255
+FAINT, STARK = 60, 255  # levels by which a mark differs from its ground; a stark one is white or black
+MARK_CONTRASTS = (FAINT,) * 6 + (STARK,) * 3  # by length; a busy ground hides a faint mark, however long
 MARK_SLENDERNESS = 13  # its length over its width
 MARKS_TOGETHER = (range(6), range(6, 9))  # the places in `MARK_LENGTHS` that are drawn on each copy
 SLOTS = ((3, 2), (2, 2))  # into which each copy is divided, so that its marks lie apart
@@ -73,7 +74,7 @@ def studied_table(
     table = ExampleTable.of(noted(), labels, sum(featurizer.spaces))
     by_content = sorted(samples, key=lambda row: table.hashes[row])
     marks = altered(
-        spread([row for row in by_content if marked[row]], MOST_MARKED), "marks 1", _with_marks, "Drawing test marks"
+        spread([row for row in by_content if marked[row]], MOST_MARKED), "marks 2", _with_marks, "Drawing test marks"
     )
     rows = spread([row for row in by_content if turned[row]], ALL_TURNS)
     count = min(ALL_TURNS // len(rows), MOST_TURNS) if rows else 0
@@ -123,8 +124,8 @@ def _with_marks(featurizer: PatchFeaturizer, picture: Image.Image, random: Rando
         }
         if not lines:
             continue
-        for ends in lines.values():
-            tile = with_scratch(tile, ends / grid * tile.size, random)
+        for number, ends in lines.items():
+            tile = with_scratch(tile, ends / grid * tile.size, MARK_CONTRASTS[number], random)
         whole = Tiling(1.0, grid.prod(), grid.prod(), 1.0)
         scaled = tile.resize(tuple(grid * PATCH), Image.Resampling.BICUBIC)
         tokens = encode_frame(scaled, featurizer.network, whole).tokens.reshape(grid.prod(), -1)
@@ -152,7 +153,7 @@ def _line(length: float, middle: np.ndarray, grid: np.ndarray, random: Random) -
     return np.asarray(np.clip(middle, abs(half), grid - abs(half)) + np.stack([-half, half]))
 
 
-def with_scratch(picture: Image.Image, ends: np.ndarray, random: Random) -> Image.Image:
+def with_scratch(picture: Image.Image, ends: np.ndarray, contrast: int, random: Random) -> Image.Image:
     """A copy with a scratch between two (x, y) in pixels. It is lighter or darker, as the ground leaves room."""
     along = ends[1] - ends[0]
     across = np.array([-along[1], along[0]]) / MARK_SLENDERNESS / 2
@@ -163,9 +164,10 @@ def with_scratch(picture: Image.Image, ends: np.ndarray, random: Random) -> Imag
     cover = np.asarray(fine.reduce(4), np.float32)[..., None] / 255
     ground = np.asarray(picture.crop((*start, *stop)), np.float32)
     level = (ground * cover).mean() / cover.mean()
-    sign = 1 if level < MARK_CONTRAST else -1 if level > 255 - MARK_CONTRAST else random.choice([-1, 1])
+    has_room = contrast <= level <= 255 - contrast
+    sign = random.choice([-1, 1]) if has_room else 1 if level < 128 else -1
     scratched = picture.copy()
-    patch = (ground + sign * MARK_CONTRAST * cover).round().clip(0, 255).astype(np.uint8)
+    patch = (ground + sign * contrast * cover).round().clip(0, 255).astype(np.uint8)
     scratched.paste(Image.fromarray(patch), tuple(start))
     return scratched
 

@@ -5,6 +5,7 @@ from math import ceil
 from handful.report.words import counted, share_text
 from handful.tasks.inspection.metrics import InspectionEvaluation, Promise, Rate
 from handful.tasks.inspection.sensitivity import Sensitivity
+from handful.tasks.inspection.studying import STARK
 
 
 def promise_summary(promise: Promise) -> list[str]:
@@ -50,7 +51,8 @@ def _smallest(found: Sensitivity) -> str:
     scaled = f"Frames are scaled by {found.scale:.2g}."
     if not found.frames:
         return f"{scaled} The smallest defect that is found could not be measured on these examples."
-    drawn = f"drawn on {counted(found.frames, 'held-out good frame')}, {found.contrast} levels lighter or darker"
+    look = "in white or black" if found.contrast == STARK else f"{found.contrast} levels lighter or darker"
+    drawn = f"drawn on {counted(found.frames, 'held-out good frame')}, {look}"
     cure = " For smaller ones, raise --scale." if round(found.scale, 1) < 1 else ""
     if found.length is None or found.width is None:
         return f"{scaled} Even scratches {found.longest:.0f} pixels long were often missed ({drawn}).{cure}"
