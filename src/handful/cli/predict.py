@@ -107,7 +107,7 @@ def predict(
     from handful.jobs.cluster import connected
     from handful.jobs.journal import Job, journalled
     from handful.jobs.ledger import ledger_path
-    from handful.jobs.rows import answer_rows
+    from handful.jobs.rows import answer_rows, group_columns
     from handful.jobs.sorting import Sorter
     from handful.metrics.drift import DriftCheck
     from handful.model.model_file import load_model
@@ -143,7 +143,7 @@ def predict(
     with_frames, with_probabilities = per is options.Per.FRAME, "probabilities" in shown
     detailed, drawing = bool(with_probabilities or counts or heatmaps), _drawing(heatmaps, model)
     columns = [*model.columns, *["group"] * group_unknown, *(model.probability_columns if with_probabilities else [])]
-    columns += [picture_column] * bool(heatmaps)
+    columns += [picture_column] * bool(heatmaps) + group_columns(model)[1:] * group_unknown
     needed = [*(model.probability_columns if detailed else []), *["heatmap"] * bool(heatmaps)]
 
     def answer(images: Iterator[Path]) -> Iterator[dict[str, Any]]:

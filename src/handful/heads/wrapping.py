@@ -33,6 +33,10 @@ class WrappingHead(Head):
         self.default_threshold = head.default_threshold
         self.name, self.gives_chances = head.name, head.gives_chances  # type: ignore[misc]
 
+    def prepare(self, queries: Array) -> Array:
+        """What the inner head is given, in its own spaces."""
+        return queries
+
     def adjust(
         self, own: Mapping[str, Array], queries: Array, probabilities: Array, unknown: Array
     ) -> tuple[Array, Array]:
@@ -44,7 +48,7 @@ class WrappingHead(Head):
 
     def score(self, state: Mapping[str, Array], queries: Array) -> tuple[Array, Array]:
         inner, own = self._split(state)
-        answers = self.head.score(inner, queries)
+        answers = self.head.score(inner, self.prepare(queries))
         return self.adjust(own, queries, *answers) if own else answers
 
     def graph(self, state: Mapping[str, np.ndarray]) -> bytes:
@@ -55,11 +59,11 @@ class WrappingHead(Head):
         graph = self.head.graph(inner)
 
         def score(queries: Traced) -> tuple[Traced, Traced]:
-            queries.graph.include(graph, self.prefix, queries.name)
+            queries.graph.include(graph, self.prefix, self.prepare(queries).name)
             answers = (Traced(queries.graph, self.prefix + name) for name in ("probabilities", "unknown_score"))
             return self.adjust(own, queries, *answers)
 
-        return trace(score, sum(self.spaces)) if own else graph
+        return trace(score, sum(self.spaces)) if own or self.spaces != self.head.spaces else graph
 
     def _split(self, state: Mapping[str, Array]) -> tuple[dict[str, Array], dict[str, Array]]:
         inner = {name: array for name, array in state.items() if not name.startswith(self.prefix)}

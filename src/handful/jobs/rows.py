@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from handful.features.samples import Features, Sample
-from handful.metrics.likeness import group_alike
+from handful.metrics.likeness import group_alike, words_for_groups
 from handful.model.clips import answer_files
 from handful.model.model import Model
 
@@ -22,13 +22,20 @@ def answer_rows(
         return
     rows, unknown, vectors = [], [], []
     for answer in answers:
-        rows.append(answer.row | {"group": None})
+        rows.append(answer.row | dict.fromkeys(group_columns(model)))
         if rows[-1]["status"] == "unknown" and answer.features.vector is not None:
             unknown.append(rows[-1])
             vectors.append(answer.features.vector)
-    for row, group in zip(unknown, group_alike(model, np.array(vectors)).tolist(), strict=True):
-        row["group"] = group + 1
+    groups = group_alike(model, np.array(vectors))
+    guesses = words_for_groups(model, np.array(vectors), groups)
+    for row, group in zip(unknown, groups.tolist(), strict=True):
+        row.update(zip(group_columns(model), (group + 1, "; ".join(guesses[group])), strict=False))
     yield from rows
+
+
+def group_columns(model: Model) -> list[str]:
+    """What `--group-unknown` adds. A model with concepts also guesses what each group may be."""
+    return ["group"] if model.pipeline.head.concept_space is None else ["group", "may_be"]
 
 
 def error_row(model: Model, path: str, cause: str, detailed: bool = False) -> dict[str, Any]:

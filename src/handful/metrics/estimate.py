@@ -21,7 +21,7 @@ from handful.progress import Progress, silent
 
 TAIL = 0.025  # beyond each end of the interval
 FORGIVEN_ERRORS = 1  # by the upper end, since the whole model has more examples than any fold's
-WIDEST = 0.5  # An interval that is wider than this leaves no figure worth stating.
+FEWEST_GROUPS, MOST_SHORTFALL = 8, 1 / 3  # With fewer tests, or a lower end further down, no figure is worth stating.
 FEWEST_FROM_SOURCE = 3  # in a class, for them to be tested without the doubtful images that review added
 # The use of unlabelled images. These were chosen on validation classes.
 FEWEST_UNLABELLED = 20
@@ -85,8 +85,8 @@ class Estimate:
 
     @property
     def is_informative(self) -> bool:
-        """Whether the interval is narrow enough for `accuracy` to mean something."""
-        return self.low is not None and self.high is not None and self.high - self.low <= WIDEST
+        """Whether enough was tested for `accuracy` to mean something."""
+        return self.groups >= FEWEST_GROUPS and (self.accuracy or 0.0) - (self.low or 0.0) <= MOST_SHORTFALL
 
 
 def estimate_accuracy(model: Model, progress: Progress = silent) -> Estimate:

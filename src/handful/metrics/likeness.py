@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from handful.heads.spaces import unit, unit_spaces
+from handful.heads.concepts import vocabulary
+from handful.heads.spaces import split, unit, unit_spaces
 from handful.heads.unlabelled.metric import kind_vectors, units_of
 from handful.model.audit import TRUSTED
 from handful.model.model import Model
@@ -74,6 +75,15 @@ def group_alike(model: Model, vectors: np.ndarray) -> np.ndarray:
         group = np.array([(means @ row).argmax() for row in units])
     _, first, group, sizes = np.unique(group, return_index=True, return_inverse=True, return_counts=True)
     return np.argsort(np.lexsort((first, -sizes)))[group]
+
+
+def words_for_groups(model: Model, vectors: np.ndarray, groups: np.ndarray) -> list[list[str]]:
+    """For each group number from 0, three guesses at what its images show. A model without concepts has none."""
+    space, numbers = model.pipeline.head.concept_space, range(groups.max(initial=-1) + 1)
+    if space is None or not len(vectors):
+        return [[] for _ in numbers]
+    images = split(vectors, model.featurizer.spaces)[space]
+    return [vocabulary().words_for(images[groups == number]) for number in numbers]
 
 
 def _class_width(model: Model) -> float:

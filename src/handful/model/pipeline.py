@@ -13,8 +13,9 @@ import numpy as np
 from handful.encoders import Encoder, joined, open_encoder
 from handful.errors import InputError
 from handful.features.featurizer import Arrays, Featurizer, Record
-from handful.heads import HEADS, Head, with_groups
+from handful.heads import DEFAULT_HEAD, HEADS, Head, concepts, with_groups
 from handful.heads.backgrounds import BackgroundHead
+from handful.heads.concepts import ConceptsHead
 from handful.heads.names import NamesHead, texts_for
 from handful.heads.others import OthersHead
 from handful.heads.spaces import unit
@@ -54,6 +55,7 @@ class HeadSpec:
         name_vectors: The text vector of each class, by its label as text, if names count as evidence.
         name_space: The number of the embedding space in which those lie.
         unlabelled: What was learned from unlabelled images.
+        concept_space: The number of the embedding space from which concepts are taken, if the head uses them.
         others: (images, dimensions) the embeddings of images that are of none of the classes.
         follows_background: The share of answers that followed a swapped background, if that was tested.
         against_backgrounds: Whether it learns against backgrounds, from the shifts that the examples keep.
@@ -65,12 +67,16 @@ class HeadSpec:
     name_vectors: Mapping[str, np.ndarray] = field(default_factory=dict)
     name_space: int = 0
     unlabelled: Mapping[str, np.ndarray] = field(default_factory=dict)
+    concept_space: int | None = None
     others: np.ndarray = field(default_factory=no_vectors)
     follows_background: float | None = None
     against_backgrounds: bool = False
 
     def build(self, spaces: tuple[int, ...]) -> Head:
-        head = with_groups(HEADS.get(self.name)(spaces, self.assets))
+        if self.concept_space is None:
+            head = with_groups(HEADS.get(self.name)(spaces, self.assets))
+        else:
+            head = ConceptsHead(HEADS.get(self.name)((*spaces, concepts.WIDTH), self.assets), self.concept_space)
         if self.against_backgrounds:
             head = BackgroundHead(head)
         if len(self.others):
@@ -97,7 +103,12 @@ class HeadSpec:
             arrays["name_vectors"] = np.array(list(self.name_vectors.values()))
         names = {"labels": list(self.name_vectors), "space": self.name_space, "descriptions": dict(self.descriptions)}
         backgrounds = {"follows": self.follows_background, "learned": self.against_backgrounds}
-        return {"head": self.name, "names": names, "backgrounds": backgrounds}, arrays
+        return {
+            "head": self.name,
+            "concept_space": self.concept_space,
+            "names": names,
+            "backgrounds": backgrounds,
+        }, arrays
 
     @classmethod
     def restored(cls, record: Record, arrays: Arrays) -> HeadSpec:
@@ -109,6 +120,7 @@ class HeadSpec:
             name_vectors=dict(zip(names["labels"], arrays.get("name_vectors", []), strict=True)),
             name_space=names["space"],
             unlabelled=under(UNLABELLED, arrays),
+            concept_space=record["concept_space"],
             others=arrays["others"],
             follows_background=record["backgrounds"]["follows"],
             against_backgrounds=record["backgrounds"]["learned"],
@@ -143,7 +155,8 @@ class Pipeline:
         descriptions = {str(label): text for label, text in words.items()} if isinstance(words, Mapping) else {}
         encoder, head = _of_checkpoint(Path(options.checkpoint), options) if options.checkpoint else _by_name(options)
         featurizer = task.featurizer.of(encoder.on(options.device))
-        return cls(task, options, featurizer, replace(head, descriptions=descriptions))
+        space = _concept_space(featurizer.network) if head.name == DEFAULT_HEAD else None  # Only it weighs spaces.
+        return cls(task, options, featurizer, replace(head, descriptions=descriptions, concept_space=space))
 
     @classmethod
     def for_vectors(cls, options: FitOptions, spaces: tuple[int, ...]) -> Pipeline:
@@ -179,6 +192,12 @@ class Pipeline:
 def under(prefix: str, arrays: Arrays) -> Arrays:
     """The arrays whose names have this prefix, without it."""
     return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+
+def _concept_space(encoder: Encoder) -> int | None:
+    """The number of the space in which the vocabulary's words lie, if the encoder has it."""
+    names = [part.spec.name for part in encoder.parts or (encoder,) for _ in part.spec.spaces]
+    return names.index(concepts.ENCODER) if concepts.ENCODER in names else None
 
 
 def _name(encoder: Encoder, head: HeadSpec) -> str:

@@ -53,6 +53,7 @@ def _to_version_3(record: Record, arrays: Arrays) -> None:
     record["backgrounds"] = {"follows": None, "learned": False}
     for lists in (record["examples"], record["excluded"]):
         lists["sites"] = [""] * len(lists["labels"])
+    record["concept_space"] = None
     arrays["others"] = arrays["reference"] = no_vectors()
     # These files do not say which examples `add` brought. It dropped the source's layout, so without one, any may be.
     arrays["added"] = np.full(len(arrays["confirmed"]), not provenance.get("layout"))

@@ -18,6 +18,7 @@ from handful.report.words import counted, roughly, some_of
 ROUNDING = 1e-9
 LITTLE_TRUST = 0.1
 MOST_CLUSTERS = 5
+NEARLY_ALL = 0.95
 NOTICEABLE = 0.02  # of accuracy; a smaller difference between two readings is not mentioned
 FEW_UNKNOWNS = 0.02  # A smaller share of the unlabelled images is not mentioned.
 
@@ -129,7 +130,10 @@ def threshold_summary(model: Model, caught: float | None = None) -> str:
     if rate is None:
         return "The limit for unknown is a guess, since no example could be tested. Add a second one to each class."
     summary = f"About {100 * rate:.2g}% of images of your classes will be called unknown"
-    summary += "." if caught is None else f", and about {roughly(caught)} of images of other, similar classes."
+    if caught is not None:
+        share = "nearly all" if caught > NEARLY_ALL else f"about {roughly(caught)} of"
+        summary += f", and {share} images of other, similar classes"
+    summary += "."
     if rate <= asked + ROUNDING:
         return summary
     if not asked:

@@ -8,7 +8,7 @@ import numpy as np
 
 from handful.groups import find_leaks
 from handful.heads.spaces import unit
-from handful.metrics.likeness import group_alike, look_alikes
+from handful.metrics.likeness import group_alike, look_alikes, words_for_groups
 from handful.metrics.suggestions import suggest
 from handful.model.decisions import NO_LABEL
 from handful.model.groups import signature_matrix
@@ -34,11 +34,16 @@ class Basis(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Sorted:
-    """By id: each image's answer, and for an unknown one the number of its cluster of look-alikes."""
+    """By id: each image's answer, and for an unknown one the number of its cluster of look-alikes.
+
+    Attributes:
+        guesses: For each cluster, words for what it may be.
+    """
 
     basis: Basis | None = None
     answers: dict[str, Prediction] = field(default_factory=dict)
     clusters: dict[str, int] = field(default_factory=dict)
+    guesses: list[list[str]] = field(default_factory=list)
 
 
 def sort_waiting(snapshot: Snapshot, model: Model | None, basis: Basis, earlier: Sorted) -> Sorted:
@@ -54,8 +59,10 @@ def sort_waiting(snapshot: Snapshot, model: Model | None, basis: Basis, earlier:
         )
     answers = {id: known[id] for id in ids.tolist()}
     unknown = np.array([answer.status is Status.UNKNOWN for answer in answers.values()])
-    clusters = group_alike(model, snapshot.table.embeddings[rows[unknown]])
-    return Sorted(basis, answers, dict(zip(ids[unknown].tolist(), clusters.tolist(), strict=True)))
+    vectors = snapshot.table.embeddings[rows[unknown]]
+    clusters = group_alike(model, vectors)
+    guesses = words_for_groups(model, vectors, clusters)
+    return Sorted(basis, answers, dict(zip(ids[unknown].tolist(), clusters.tolist(), strict=True)), guesses)
 
 
 def suggestions(snapshot: Snapshot, model: Model | None, spaces: tuple[int, ...]) -> dict[str, str]:

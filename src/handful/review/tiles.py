@@ -124,5 +124,7 @@ def _answers(answered: Sorted, task: Task) -> dict[str, View]:
         shown = {"status": answer.status, "label": answer.label, "closest": answer.closest, "confidence": confidence}
         if id in answered.clusters:
             shown["cluster"] = answered.clusters[id]
+            if guesses := answered.guesses[answered.clusters[id]]:
+                shown["guesses"] = guesses
         views[id] = {"answer": shown | task.shown(answer), "doubt": round(task.doubt(answer), DIGITS)}
     return views

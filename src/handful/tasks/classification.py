@@ -46,7 +46,7 @@ class Classification(Task):
         lines += [*background_summary(model), *sites_summary(model, estimate)]
         lines += [threshold_summary(model, estimate.unknowns_caught), *advice(model, estimate)]
         encoder = model.featurizer.encoder
-        is_low = estimate.is_accuracy and (estimate.accuracy or 0.0) < LOW_ACCURACY
+        is_low = estimate.is_accuracy and (estimate.without_suspects or estimate.accuracy or 0.0) < LOW_ACCURACY
         if is_low and encoder and encoder.spec.name == DEFAULT_ENCODER:
             lines.append(f"--encoder {BEST} is usually more accurate. It costs {BEST_COST}.")
         return lines

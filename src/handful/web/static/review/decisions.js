@@ -42,7 +42,7 @@ export function acceptProposals(images, { lead, glance }) {
 export function nameThem(images, done = () => {}) {
   const subject = images.length === 1 ? images[0].name : counted(images.length, "image");
   const seen = seenOf(images);
-  askForClass(subject, (label) => giveLabels(images, () => label, { seen }) && done());
+  askForClass(subject, (label) => giveLabels(images, () => label, { seen }) && done(), images[0].answer?.guesses);
 }
 
 /**

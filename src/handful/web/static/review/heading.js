@@ -11,7 +11,9 @@ import { store } from "./store.js";
 
 function sizeOf({ kind, title, ids }, members, view) {
   const others = ids.length - members.length;
-  if (kind !== "class") return `${counted(members.length, "image")}${others ? ` · ${number(others)} no longer` : ""}`;
+  const guesses = kind === "unknown" && store.images.get(members[0])?.answer?.guesses;
+  const guess = guesses ? ` · may be ${guesses.join(", ")}` : "";
+  if (kind !== "class") return `${counted(members.length, "image")}${others ? ` · ${number(others)} no longer` : ""}${guess}`;
   const { examples = 0, suspects = 0 } = counts().classes.get(title) ?? {};
   const size = counted(examples, "example");
   if (view.q || view.show) return `${number(members.length)} shown · ${size}`;

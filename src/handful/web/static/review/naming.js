@@ -13,12 +13,12 @@ const SEPARATORS = /[\s_.-]+/g;
 
 const bare = (name) => folded(name).replace(SEPARATORS, "");
 
-export function askForClass(subject, chosen) {
+export function askForClass(subject, chosen, guesses) {
   const choose = (label) => {
     closeDialog();
     chosen(label);
   };
-  openDialog("Choose a class", () => html`<p class="soft cut"><bdi>${subject}</bdi></p><${ClassField} onChoose=${choose} />`);
+  openDialog("Choose a class", () => html`<p class="soft cut"><bdi>${subject}</bdi></p><${ClassField} onChoose=${choose} guesses=${guesses} />`);
 }
 
 /** Whether `name` begins one of the words of `label`. A number must be whole: "m1" does not mean "m10". */
@@ -39,7 +39,7 @@ function match(known, name) {
 }
 
 /** Enter takes the marked line. If no class is clearly meant, none is marked, and the first Enter only marks one. */
-export function ClassField({ onChoose }) {
+export function ClassField({ onChoose, guesses = [] }) {
   const [typed, setTyped] = useState(null); // null until the first key
   const [picked, setPicked] = useState(); // the line that the user has marked
   const field = useRef();
@@ -48,7 +48,7 @@ export function ClassField({ onChoose }) {
   const name = (typed ?? "").trim().normalize("NFC");
   const { found, meant } = match(known, name);
   const isNew = (label) => !existing.has(label);
-  const options = name && isNew(name) ? [...found, name] : found;
+  const options = name && isNew(name) ? [...found, name] : [...(name ? [] : guesses.filter(isNew)), ...found];
   const marked = options.indexOf(picked ?? meant);
   useLayoutEffect(() => field.current.focus({ preventScroll: true }), []);
   useEffect(() => void document.getElementById(`class-${marked}`)?.scrollIntoView({ block: "nearest" }), [marked]);
@@ -69,7 +69,7 @@ export function ClassField({ onChoose }) {
   const option = (label, index) => html`
     <li key=${label} id=${`class-${index}`} role="option" title=${label} aria-selected=${index === marked} onClick=${() => onChoose(label)}>
       <bdi class="cut grow">${label}</bdi>
-      <span class=${isNew(label) ? "soft warn" : "soft"}>${isNew(label) ? "new class" : number(counts().classes.get(label)?.examples ?? 0)}</span>
+      <span class=${isNew(label) ? "soft warn" : "soft"}>${isNew(label) ? (name ? "new class" : "a guess, as a new class") : number(counts().classes.get(label)?.examples ?? 0)}</span>
     </li>`;
   const makesNew = marked >= 0 && isNew(options[marked]);
   const twin = makesNew && found.find((label) => bare(label) === bare(name));
