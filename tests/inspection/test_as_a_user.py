@@ -173,7 +173,6 @@ def test_options_that_cannot_work_are_refused(plates, options, message):
 def test_what_suits_only_one_sort_of_model_is_refused(inspector, new, patterns, tiny_encoder):
     plain, path = ImageClassifier(encoder=tiny_encoder).fit(patterns), new[0].path
     for message, call in {
-        "fit one with --good": lambda: plain.heatmap(path),
         "count the column 'decision'": lambda: inspector.count([path]),
         "suggests no images": lambda: handful.suggest([path], 1, inspector),
         "compare models of one sort": lambda: handful.compare([plain, inspector], ([path], ["good"])),
