@@ -2,7 +2,7 @@
 
     python -m benchmarks.classify.backgrounds swapped IMAGES [--draws 4]
     python -m benchmarks.classify.backgrounds ordinary IMAGES [--draws 4] [--sets clothing,cub20]
-    python -m benchmarks.classify.backgrounds time IMAGES [--draws 1]
+    python -m benchmarks.classify.backgrounds time IMAGES [--draws 1] [--shots 3]
 
 Each task has five classes of eight examples. The comparison without the test fits the same vectors with
 `EmbeddingClassifier`, which has no images to swap.
@@ -96,32 +96,34 @@ def ordinary_task(images: Path, name: str, seed: int) -> dict[str, object]:
     return {"set": name, "alarm": found.against_backgrounds, "follows": found.follows_background, "change": change}
 
 
-def timed_task(images: Path, name: str, seed: int) -> dict[str, object]:
+def timed_task(images: Path, name: str, seed: int, shots: int) -> dict[str, object]:
     """The CPU seconds of a fit with an empty cache, without the start of the program, which would flatter the ratio."""
-    examples = [file for files in drawn_classes(images, name, np.random.default_rng(seed)) for file in files[:SHOTS]]
+    examples = [file for files in drawn_classes(images, name, np.random.default_rng(seed)) for file in files[:shots]]
     encoders = cache_folder() / "encoders"
 
     def seconds() -> float:
         with tempfile.TemporaryDirectory() as empty, mock.patch.dict(os.environ, HANDFUL_CACHE=empty):
             Path(empty, "encoders").symlink_to(encoders)
             start = time.process_time()
-            ImageClassifier().fit(examples, LABELS)
+            ImageClassifier().fit(examples, np.repeat(np.arange(CLASSES), shots))
             return time.process_time() - start
 
     with mock.patch.object(backgrounds._Prober, "run", return_value=backgrounds.BackgroundTest(None, {})):
         without = seconds()
-    return {"set": name, "without": without, "ratio": seconds() / without}
+    return {"set": name, "shots": shots, "time_against_none": seconds() / without}
 
 
 def rows(arguments: argparse.Namespace) -> Iterator[dict[str, object]]:
+    names = arguments.sets.split(",")
     if arguments.part == "time":  # The first fit of a process pays for imports.
-        timed_task(arguments.images, SETS[0], 0)
+        timed_task(arguments.images, SETS[0], 0, 2)
     for draw in range(arguments.draws):
         if arguments.part == "swapped":
             yield from (swapped_task(arguments.images, kinds, 10 * draw + at) for at, kinds in enumerate(PASTED))
+        elif arguments.part == "ordinary":
+            yield from (ordinary_task(arguments.images, name, draw) for name in names)
         else:
-            task = ordinary_task if arguments.part == "ordinary" else timed_task
-            yield from (task(arguments.images, name, draw) for name in arguments.sets.split(","))
+            yield from (timed_task(arguments.images, name, draw, arguments.shots) for name in names)
 
 
 if __name__ == "__main__":
@@ -130,4 +132,5 @@ if __name__ == "__main__":
     parser.add_argument("images", type=Path)
     parser.add_argument("--draws", type=int, default=4)
     parser.add_argument("--sets", default=",".join(SETS))
+    parser.add_argument("--shots", type=int, default=SHOTS, help="examples a class, for the timing")
     print_rows(rows(parser.parse_args()))

@@ -31,7 +31,7 @@ from handful.images.foreground import in_place_of, on_rim_of, outline, stands_ou
 from handful.model.table import ExampleTable
 from handful.progress import Progress, counting, silent
 
-VERSION = 3  # of the cached outcomes; raise it when the test changes
+VERSION = 4  # of the cached outcomes; raise it when the test changes
 
 # Whether the middle stands out. The constants of this file were chosen on validation sets.
 STANDS_OUT, CLEAR_MARGIN = 0.7, 0.1  # Scenes and textures lie near 0.5, and objects above 0.8.
@@ -125,10 +125,11 @@ class _Prober:
         if not self._has_backgrounds():
             return BackgroundTest(None, {})
         swaps: list[_Swap] = []
-        while not _is_settled(swayed := [swap.swayed for swap in swaps]):
+        most = min(MOST_PROBES, 2 * len(self._table))  # Further swaps of the same few examples would prove nothing.
+        while not _is_settled(swayed := [swap.swayed for swap in swaps], most):
             swaps += self._probe(range(len(swaps), len(swaps) + BATCH))
         if is_raised := _evidence(swayed) >= RAISED / 2:
-            swaps += self._probe(range(len(swaps), MOST_PROBES))  # A test that stops early overstates the share.
+            swaps += self._probe(range(len(swaps), most))  # A test that stops early overstates the share.
         follows = float(np.mean([swap.followed for swap in swaps]))
         return BackgroundTest(follows, self._shifts(progress) if is_raised else {})
 
@@ -145,7 +146,9 @@ class _Prober:
         return [self._judge(vector, *pair) for vector, pair in zip(swapped, pairs, strict=True)]
 
     def _judge(self, swapped: np.ndarray, row: int, host: int) -> _Swap:
-        """Cutting alone harms an answer too. So a composite that seems swayed is compared with the same middle on the
+        """What the host's background did to the example.
+
+        Cutting alone harms an answer too. So a composite that seems swayed is compared with the same middle on the
         example's own background, which must get the right answer.
         """
         means, own, other = self._class_means(row, host), self._labels[row], self._labels[host]
@@ -223,10 +226,10 @@ class _Prober:
         return featurizer.network.prepare(self._samples[row].picture(featurizer.least_jpeg_side, featurizer.reading))
 
 
-def _is_settled(swayed: list[bool]) -> bool:
+def _is_settled(swayed: list[bool], most: int = MOST_PROBES) -> bool:
     """Beyond the usual number of composites, the test goes on only while an alarm seems likely."""
     cleared = CLEARED if len(swayed) < USUAL_PROBES else CLEARED_LATER
-    return len(swayed) >= MOST_PROBES or not cleared < _evidence(swayed) < RAISED
+    return len(swayed) >= most or not cleared < _evidence(swayed) < RAISED
 
 
 def _evidence(swayed: list[bool]) -> float:
