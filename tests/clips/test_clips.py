@@ -128,8 +128,8 @@ def test_a_clips_frames_are_one_group_of_examples(run, tiny_encoder, tmp_path):
     for take in range(3):
         film(root / "bee" / f"{take}.mp4", [making.pattern(1, 20 * take + number) for number in range(20)], rate=2)
     film(root / "ant" / "0.mov", ["bee"])  # as a phone stores beside a Live Photo
-    model = tmp_path / "m.handful"
-    assert "0.mov" in run("fit", root, "--encoder", tiny_encoder, "-o", model).err
+    model, report = tmp_path / "m.handful", tmp_path / "report.html"
+    assert "0.mov" in run("fit", root, "--encoder", tiny_encoder, "-o", model, "--report", report).err
     examples = load_model(model).examples
     bees = examples[examples.labels == "bee"]
     assert (len(examples), len(set(bees.groups)), len(set(bees.hashes))) == (28, 3, 24)

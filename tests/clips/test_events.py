@@ -43,6 +43,12 @@ def test_show_adds_time_and_camera_at_the_end(run, model_file, card):
     assert "probabilities, time, camera" in run("predict", model_file, card, "--show", "date", status=2).err
 
 
+def test_python_keeps_two_cameras_of_one_folder_apart(model_file, tmp_path):
+    files = [photo(tmp_path / f"{number}.jpg", "ant", number, camera) for number, camera in enumerate("ABA")]
+    events = handful.load(model_file).classify(files, per="event")
+    assert [(event.camera, event.files) for event in events] == [("A", 2), ("B", 1)]
+
+
 def test_a_tables_columns_go_along_and_none_replaces_an_answer(run, model_file, card, tmp_path):
     (tmp_path / "list.csv").write_text(
         'site,path,label,note\n007,card/south/c.jpg,wasp,"a, b"\n8,card/gone.jpg,,\n9,card/south/c.jpg,bee,é\n'

@@ -16,6 +16,7 @@ import pytest
 from handful.cli.predict import with_ray_address
 from handful.jobs.cluster import private_environment
 from handful.jobs.journal import journal_path
+from tests.clips.filming import film, visit
 from tests.making import pattern
 
 MODEL = Path(__file__).parents[1] / "fixtures" / "model-v1-calibrated.handful"
@@ -122,6 +123,16 @@ def test_a_local_ray_resumes_a_job_and_outlives_an_image_that_ends_its_worker(ru
     first, *others = output.read_text().splitlines()
     assert "crashed the worker" in json.loads(others[8])["error"]
     assert (json.loads(first)["label"], others[:8], others[9:]) == ("from before", expected[1:9], expected[10:])
+
+
+@pytest.mark.slow
+def test_ray_gives_the_local_rows_of_clips(run, tmp_path):
+    pytest.importorskip("av")
+    for number, name in enumerate(["ant", "bee"]):
+        film(tmp_path / f"{number}.mp4", visit(name))
+    job = predict("--ray", tmp_path, "--per", "frame", "--format", "jsonl", stdout=subprocess.PIPE)
+    printed, _ = job.communicate(timeout=300)
+    assert printed == run("predict", MODEL, tmp_path, "--per", "frame", "--format", "jsonl").out
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ def _calls(text):
         option, described = OPTION.match(entry), " ".join(entry.split())
         flags, value = option["flags"].split(", "), option["value"] or ""
         facts += [f"{flag} VALUE" if value else flag for flag in flags]
-        if choices := re.fullmatch(r"[<\[](\w+(?:\|\w+)+)[>\]]", value):
+        if choices := re.fullmatch(r"[<\[]([\w-]+(?:\|[\w-]+)+)[>\]]", value):
             facts += [f"{flags[-1]} {choice}" for choice in choices[1].split("|")]
         facts += [f"{flags[-1]} defaults to {number}" for number in re.findall(r"\[default: ([\d.]+)", described)]
         facts += [f"{flags[-1]} from ${name}" for name in re.findall(r"env var: (\w+)", described)]

@@ -1,9 +1,11 @@
 """A clip as several samples: the frames that are worth the encoder's time."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from contextlib import suppress
 
 import numpy as np
 
+from handful.errors import UnreadableImageError
 from handful.features.samples import DecodedFrame, Sample
 from handful.images.clips import CHANGED_SHARE, Clip, ClipInput, changed_share, open_clip
 
@@ -21,6 +23,18 @@ def changing_frames(source: ClipInput, clip: Clip) -> Iterator[tuple[float, Samp
             continue
         last = sketch
         yield frame.moment, Sample(source, time=frame.moment, decoded=DecodedFrame(frame.picture(), clip.digest))
+
+
+def frames_at(source: ClipInput, moments: Collection[float]) -> Iterator[Sample]:
+    """A sample for each of these sampled moments, in order, from one pass through the clip."""
+    remaining = sorted(moments)
+    with suppress(UnreadableImageError), open_clip(source) as clip:
+        for frame in clip.sampled():
+            if frame.moment == remaining[0]:
+                yield Sample(source, time=remaining.pop(0), decoded=DecodedFrame(frame.picture(), clip.digest))
+            if not remaining:
+                break
+    yield from (Sample(source, time=moment) for moment in remaining)  # The file has changed: these will say how.
 
 
 def example_moments(source: ClipInput) -> tuple[list[float], str | None]:

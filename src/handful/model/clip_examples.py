@@ -1,15 +1,16 @@
 """Clips among the examples: each becomes a few of its frames, which form one group."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from handful.errors import UnreadableImageError
-from handful.features.clips import example_moments
+from handful.features.clips import example_moments, frames_at
 from handful.features.samples import Sample
 from handful.images import ImageInput
+from handful.images.thumbnails import thumbnail
 from handful.model.options import NO_GROUPS
 from handful.model.pipeline import Pipeline
 from handful.model.table import ExampleTable, check_size, objects
@@ -46,7 +47,15 @@ def with_frames_of_clips(
     table, is_frame = table[origins], np.isin(origins, list(frames))
     check_size(table.labels)
     chosen = [sample for own in frames.values() for sample in own]
-    features = pipeline.featurizer.features_of_all(chosen, signed=pipeline.options.groups != NO_GROUPS)
+    thumbnails: list[bytes | None] = []
+
+    def decoded() -> Iterator[Sample]:
+        for row, own in frames.items():
+            for sample in frames_at(clips[row], [sample.time or 0 for sample in own]):
+                thumbnails.append(thumbnail(sample.decoded.picture) if sample.decoded else None)
+                yield sample
+
+    features = pipeline.featurizer.features_of_all(decoded(), signed=pipeline.options.groups != NO_GROUPS)
     counted = counting(features, "Reading frames", len(chosen), progress)
     own = pipeline.task.example_table(pipeline, counted, table.labels[is_frame], progress)
     for column in FROM_PIXELS:
@@ -55,6 +64,6 @@ def with_frames_of_clips(
     for row, sample in zip(np.flatnonzero(is_frame).tolist(), chosen, strict=True):
         names[row] = names[row] and f"{names[row]}#t={sample.time:g}"
         groups[row] = groups[row] or f"clip {table.hashes[np.searchsorted(origins, origins[row])][:12]}"
-    paths = objects(None if framed else path for path, framed in zip(table.paths, is_frame, strict=True))
+    table.paths[is_frame] = objects(thumbnails)  # Reports show what this holds, which must be the frame.
     listed = [sample for row, image in enumerate(images) for sample in frames.get(row, [image])]
-    return replace(table, names=names, groups=groups, paths=paths), listed, notes
+    return replace(table, names=names, groups=groups), listed, notes

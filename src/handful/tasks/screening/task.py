@@ -125,7 +125,7 @@ class Screening(Classification):
         def studied() -> Iterator[Features]:
             for row, one in enumerate(features):
                 studies.append(None if one.tokens is None else varied_spots(one.tokens))
-                samples[row] = one.sample
+                samples[row] = replace(one.sample, decoded=None)  # A clip's frames would fill the memory.
                 if row in tried and one.tokens is not None:
                     tokens[row] = one.tokens
                 yield one
