@@ -91,7 +91,8 @@ def _synset(fields: list[str]) -> Synset:
 
 def choose_words(wordnet: WordNet, size: int) -> list[str]:
     """The most familiar words of each kind, ordered so that any leading part has the same shares of the kinds."""
-    damage, unfit, kinds = wordnet.below(DAMAGE_ROOTS), wordnet.unfit_words(), {}
+    damage, unfit = wordnet.below(DAMAGE_ROOTS), wordnet.unfit_words()
+    kinds: dict[str, int] = {}
     for word, senses in wordnet.senses.items():
         # A word's usual sense must be concrete. A noun that is mostly used otherwise may be so in its second.
         for place in senses[:2]:
@@ -107,7 +108,7 @@ def choose_words(wordnet: WordNet, size: int) -> list[str]:
         np.log(np.where(numbers > 1, numbers, 1)).sum(1) / np.array([word.count("_") + 1 for word in kinds]) ** 0.25
     )
     rarity = dict(zip(kinds, rarities - 3 * np.log1p([wordnet.uses[word] for word in kinds]), strict=True))
-    places = {}
+    places: dict[str, float] = {}
     for kind, share in SHARES.items():
         ranked = sorted((word for word in kinds if kinds[word] == kind), key=rarity.__getitem__)
         places |= {word: rank / share for rank, word in enumerate(ranked)}

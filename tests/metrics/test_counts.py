@@ -4,14 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from handful import EmbeddingClassifier
-from handful.metrics.counts import posterior_in_pile
+from handful.metrics.counts import posterior_in_batch
 from tests.making import clusters
 
 
 def test_the_piles_shares_are_recovered_from_calibrated_answers():
     """A sensor that is right 4 times in 5 says "first" for 0.9 × 0.8 + 0.1 × 0.2 = 74% of a pile of 90% firsts."""
     probabilities = np.repeat([[0.8, 0.2], [0.2, 0.8]], [7400, 2600], axis=0)
-    assert posterior_in_pile(probabilities).mean(0) == pytest.approx([0.9, 0.1], abs=0.002)
+    assert posterior_in_batch(probabilities).mean(0) == pytest.approx([0.9, 0.1], abs=0.002)
 
 
 def test_corrected_counts_beat_plain_ones_on_a_lopsided_pile():

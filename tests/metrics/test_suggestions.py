@@ -55,7 +55,9 @@ def test_one_of_each_burst_and_none_that_is_an_example():
 
 
 def test_mates_that_do_not_look_alike_are_kept_apart_too():
-    found = indices(clusters([12, 12])[0], 24, SPACES, seen=[0], are_mates=lambda one, other: one % 6 == other % 6)
+    found = indices(
+        clusters([12, 12])[0], 24, SPACES, seen=[0], show_one_object=lambda one, other: one % 6 == other % 6
+    )
     assert sorted(index % 6 for index in found) == [1, 2, 3, 4, 5]
 
 

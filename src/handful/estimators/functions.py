@@ -27,7 +27,7 @@ def compare(models: Iterable[Any] | Mapping[str, Any], source: Any) -> Compariso
         models = dict(zip(names, given, strict=True))
     check_model_count(len(models))
     runs = {name: _estimator(model)._test(source) for name, model in models.items()}
-    warn(f"For {name}: {line}" for name, run in runs.items() for line in run.flattery())
+    warn(f"For {name}: {line}" for name, run in runs.items() for line in run.leakage_warnings())
     return compare_runs(runs)
 
 

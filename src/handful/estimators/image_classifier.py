@@ -100,7 +100,7 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
         """Measure the model on labelled images, given as to `fit`. A class that it lacks counts as unknown."""
         rule, groups = (groups, None) if isinstance(groups, str) else (None, groups)
         run = run_test(self._fitted, examples_of(X, y, groups, rule or AUTO_GROUPS, reading=reading), rule=rule)
-        warn(run.notes + run.flattery())
+        warn(run.notes + run.leakage_warnings())
         return run.model.task.evaluate(run)
 
     def count(self, X: Any) -> list[dict[str, Any]]:

@@ -101,7 +101,7 @@ class ObjectDetector(Estimator):
     def evaluate(self, X: Any, y: Any = None, *, reading: Mapping[str, str] | None = None) -> DetectionEvaluation:
         """Measure the model on images with boxes, given as to `fit`."""
         run = self.task.test(self._fitted, _annotated(X, y, None, reading))
-        warn(run.notes + run.flattery())
+        warn(run.notes + run.leakage_warnings())
         return self.task.evaluate(run)
 
     def estimate(self) -> DetectionEstimate:

@@ -128,9 +128,9 @@ def hold_out_in_folds(
     scores: list[float] = []
     rows: list[int] = []
     for rest, asked in held_out_folds(examples, count, trusted & ~examples.is_proposed, trusted):
-        if len(np.unique(examples.things[rows])) >= enough:
+        if len(np.unique(examples.group_ids[rows])) >= enough:
             break
         scores.extend(head.score(state_of(rest), examples.embeddings[asked])[1])
         rows.extend(np.flatnonzero(asked).tolist())
-    weights = shares_of(examples.things[rows]) if examples.has_groups else np.ones(len(scores))
+    weights = shares_of(examples.group_ids[rows]) if examples.has_groups else np.ones(len(scores))
     return HeldOut(np.array(scores, np.float64), weights, rows=np.array(rows, int))

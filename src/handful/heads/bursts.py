@@ -1,8 +1,8 @@
-"""Bursts, the shots of one thing that bear one label, and how to audit them without one shot vouching for another.
+"""Bursts, the shots of one object that bear one label, and how to audit them without one shot vouching for another.
 
 A burst's *leaders* are the shots that are audited: its most typical shot, and any that look unlike it. Every other shot
 follows its nearest leader, so a burst of like shots gets one verdict. Leaders are audited in *turns*, each with one
-shot of every burst, so a head meets only tasks in which every example shows a thing of its own.
+shot of every burst, so a head meets only tasks in which every example shows an object of its own.
 """
 
 from collections.abc import Callable
@@ -13,7 +13,7 @@ import numpy as np
 from handful.heads.centroid_audit import class_sums
 from handful.heads.examples import number_by_appearance, shares_of, sort_key
 
-ALIKE = 0.75  # a shot follows a leader within this share of the mean cosine distance between a class's things
+ALIKE = 0.75  # a shot follows a leader within this share of the mean cosine distance between a class's objects
 SAME = 1e-6  # a smaller distance is rounding
 FEWEST_TURNS, MOST_TURNS = 4, 24  # the most leaders of a burst, in the largest tasks and in small ones
 TURN_BUDGET = 4_000  # examples, summed over the turns of one audit
@@ -57,14 +57,14 @@ class Bursts:
         return found[self.leader]
 
 
-def burst_numbers(things: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """(E,) numbers from 0 that are equal where both the thing and the label are."""
-    return number_by_appearance(number_by_appearance(things) * (labels.max() + 1) + labels)
+def burst_numbers(group_ids: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """(E,) numbers from 0 that are equal where both the object and the label are."""
+    return number_by_appearance(number_by_appearance(group_ids) * (labels.max() + 1) + labels)
 
 
-def find_bursts(units: np.ndarray, things: np.ndarray, labels: np.ndarray) -> Bursts:
+def find_bursts(units: np.ndarray, group_ids: np.ndarray, labels: np.ndarray) -> Bursts:
     """From (E, dimensions) unit vectors. The leaders do not depend on the order of the examples."""
-    number = burst_numbers(things, labels)
+    number = burst_numbers(group_ids, labels)
     sizes = np.bincount(number)
     if sizes.max() == 1:
         return Bursts(number, number[None], number)

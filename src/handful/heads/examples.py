@@ -36,7 +36,7 @@ class Examples:
         confirmed: (examples,) True where the user vouches for the label. Such an example is never flagged.
         duplicate_group: (examples,) equal for copies of one image, which never vouch for each other. The model
             merges the copies within a class beforehand, so a head meets only copies whose labels conflict.
-        group: (examples,) equal for shots of one thing, or None if each image shows its own. Copies always share a
+        group: (examples,) equal for shots of one object, or None if each image shows its own. Copies always share a
             group, and a group may span labels.
         name_vectors: (classes, width) the text vector of each class's name, or None.
         proposed: (examples,) True where the model itself proposed the label, or None. Such an example helps to
@@ -68,14 +68,14 @@ class Examples:
         return int(self.labels.max()) + 1
 
     @property
-    def things(self) -> np.ndarray:
-        """(examples,) numbers that are equal for shots of one thing and for copies, with or without `group`."""
+    def group_ids(self) -> np.ndarray:
+        """(examples,) numbers that are equal for shots of one object and for copies, with or without `group`."""
         return self.duplicate_group if self.group is None else self.group
 
     @property
     def has_groups(self) -> bool:
-        """Whether any two different images show one thing."""
-        return len(np.unique(self.things)) < len(np.unique(self.duplicate_group))
+        """Whether any two different images show one object."""
+        return len(np.unique(self.group_ids)) < len(np.unique(self.duplicate_group))
 
     @property
     def is_proposed(self) -> np.ndarray:
@@ -85,28 +85,28 @@ class Examples:
     def held_out_together(self) -> np.ndarray:
         """(examples,) numbers that are equal for examples that must be held out together.
 
-        These are the shots of one thing. An example with a proposed label also goes with the nearest classmate that
+        These are the shots of one object. An example with a proposed label also goes with the nearest classmate that
         a person labelled, since it was chosen for resembling that one.
         """
         from scipy.sparse import csr_array
         from scipy.sparse.csgraph import connected_components
 
         if not self.is_proposed.any():
-            return self.things
-        things = number_by_appearance(self.things)
-        anchors = things.copy()
+            return self.group_ids
+        group_ids = number_by_appearance(self.group_ids)
+        anchors = group_ids.copy()
         for label in np.intersect1d(self.labels[self.is_proposed], self.labels[~self.is_proposed]):
             proposed, given = (np.flatnonzero((self.labels == label) & (self.is_proposed == x)) for x in (True, False))
             given_vectors = self.embeddings[given].astype(np.float64)
             lengths = np.linalg.norm(given_vectors, axis=1).clip(np.finfo(np.float32).tiny)
             nearest = (self.embeddings[proposed] @ given_vectors.T / lengths).argmax(1)
-            anchors[proposed] = things[given[nearest]]
-        links = csr_array((np.ones(len(self)), (things, anchors)), shape=(len(self), len(self)))
-        return connected_components(links, directed=False)[1][things]
+            anchors[proposed] = group_ids[given[nearest]]
+        links = csr_array((np.ones(len(self)), (group_ids, anchors)), shape=(len(self), len(self)))
+        return connected_components(links, directed=False)[1][group_ids]
 
-    def things_a_class(self) -> np.ndarray:
-        """(classes,) how many different things bear each label."""
-        return np.bincount(np.unique(np.column_stack([self.labels, self.things]), axis=0)[:, 0])
+    def groups_a_class(self) -> np.ndarray:
+        """(classes,) how many different objects bear each label."""
+        return np.bincount(np.unique(np.column_stack([self.labels, self.group_ids]), axis=0)[:, 0])
 
     def subset(self, keep: np.ndarray) -> tuple[Examples, np.ndarray]:
         """The chosen rows with their classes numbered afresh, and each new number's old one."""

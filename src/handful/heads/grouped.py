@@ -24,7 +24,7 @@ class GroupedHead(WrappingHead):
         if not examples.has_groups:
             return self.head.fit(examples)
         units = unit(unit_spaces(examples.embeddings.astype(np.float64), self.spaces))
-        bursts = find_bursts(units, examples.things, examples.labels)
+        bursts = find_bursts(units, examples.group_ids, examples.labels)
         confirmed = bursts.confirmed(examples.confirmed)
 
         def audit(rows: np.ndarray) -> np.ndarray:
@@ -32,7 +32,7 @@ class GroupedHead(WrappingHead):
             return np.column_stack([fit.suspicion, fit.believed, fit.checked])
 
         suspicion, believed, checked = bursts.audit_in_turns(audit).T
-        testable = examples.things_a_class()[examples.labels] > 1
+        testable = examples.groups_a_class()[examples.labels] > 1
         believed = np.where(testable, believed.astype(int), examples.labels)
         state = self._state(examples, believed == examples.labels)
         return Fit(state, suspicion * testable, believed, checked.astype(bool) & testable)
@@ -46,7 +46,7 @@ class GroupedHead(WrappingHead):
 
     def _state(self, examples: Examples, trusted: np.ndarray) -> dict[str, np.ndarray]:
         """The head's state for the bursts' means. A flagged shot stays out of the mean of a burst that is trusted."""
-        burst = burst_numbers(examples.things, examples.labels)
+        burst = burst_numbers(examples.group_ids, examples.labels)
         counted = trusted | (np.bincount(burst, trusted) == 0)[burst]
         shares = counted / np.bincount(burst, counted)[burst]
         means = class_sums(examples.embeddings, burst, shares, burst.max() + 1).astype(np.float32)

@@ -84,8 +84,8 @@ class NamesHead(WrappingHead):
         inner, kept = self.head.fit(examples), np.ones(len(examples), bool)
         if examples.name_vectors is None or examples.n_classes < 2:
             return NamesFit(inner.state, inner.suspicion, inner.believed, inner.checked, inner, 0.0, kept)
-        labels, sizes = examples.labels, examples.things_a_class()
-        weights = shares_of(burst_numbers(examples.things, labels))
+        labels, sizes = examples.labels, examples.groups_a_class()
+        weights = shares_of(burst_numbers(examples.group_ids, labels))
         images = self._images(examples.embeddings.astype(np.float64))
         centre = np.average(images, axis=0, weights=weights / sizes[labels])
         names = unit(examples.name_vectors.astype(np.float64))

@@ -45,7 +45,7 @@ class OthersHead(WrappingHead):
         """The centre, and (dimensions, classes + 1) slopes whose last column stands for the others."""
         points = self._units(np.concatenate([examples.embeddings[used], self.others]).astype(np.float64))
         labels = np.r_[examples.labels[used], np.full(len(self.others), examples.n_classes)]
-        roots = np.sqrt(np.r_[shares_of(examples.things[used]), np.ones(len(self.others))])[:, None]
+        roots = np.sqrt(np.r_[shares_of(examples.group_ids[used]), np.ones(len(self.others))])[:, None]
         centre = np.average(points, axis=0, weights=roots[:, 0] ** 2)
         points, targets = roots * unit(points - centre), roots * np.eye(examples.n_classes + 1)[labels]
         if len(points) < points.shape[1]:  # The same regression, in whichever form is the smaller.

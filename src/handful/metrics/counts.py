@@ -1,6 +1,6 @@
-"""How many images of each class a pile holds, corrected for the model's errors and for its unknowns.
+"""How many images of each class a batch holds, corrected for the model's errors and for its unknowns.
 
-Shapes: N images of the pile, C classes.
+Shapes: N images of the batch, C classes.
 """
 
 from collections.abc import Iterable, Mapping
@@ -22,10 +22,10 @@ ROUNDS = 40
 TEMPERATURES = np.geomspace(1 / 8, 8, 43)
 TEMPERATURE_DOUBT = 0.25  # the deviation of its logarithm, before any example is seen
 SLIPS = 0.005  # the least likelihood of a label, so that one wrong one cannot set the temperature
-PILE_WORTH = 5  # held-out examples of a class; so much do the errors count that the pile's own probabilities imply
+BATCH_WORTH = 5  # held-out examples of a class; so much do the errors count that the batch's own probabilities imply
 UNSEEN_ERRORS = 0.3  # in each class, of kinds that no held-out example made
 LEAST_RECALL = 0.5  # below this, the doubt about a class is no longer magnified
-FEWEST_CAUGHT = 0.35  # the share of strangers that is called unknown, at a guess, if they resemble the classes
+FEWEST_CAUGHT = 0.35  # the share of unknowns that is called unknown, at a guess, if they resemble the classes
 RATE_DEVIATIONS = 3  # the rejection rate has a long upper tail
 TINY = 1e-9
 
@@ -70,27 +70,27 @@ def count_classes(
 def estimate_counts(
     probabilities: np.ndarray, unknown: np.ndarray, tested: CrossValidation, rate: float, rate_trials: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """(C + 1,) estimates and the whole ends of their 95% intervals; the last is of the strangers.
+    """(C + 1,) estimates and the whole ends of their 95% intervals; the last is of the unknowns.
 
     Args:
-        rate: The share of known images that should be called unknown, as measured on `rate_trials` things.
+        rate: The share of known images that should be called unknown, as measured on `rate_trials` objects.
     """
     size, temperature = len(unknown), _temperature(tested)
-    shows = posterior_in_pile(_tempered(probabilities, temperature))  # (N, C)
+    shows = posterior_in_batch(_tempered(probabilities, temperature))  # (N, C)
     counts = shows.sum(0)
     variance = _variance(counts, _confusion(shows, probabilities.argmax(1), tested, temperature))
-    fewest, strangers, most = _strangers(unknown, rate, rate_trials)
-    # Strangers are taken out of the classes that the rejected images resemble.
+    fewest, unknowns, most = _unknowns(unknown, rate, rate_trials)
+    # Unknowns are taken out of the classes that the rejected images resemble.
     hosts = (shows[unknown].sum(0) + 2 * counts / size) / (unknown.sum() + 2)
-    estimated = (counts - strangers * hosts).clip(0)
-    low = estimated - np.sqrt(Z95**2 * variance + ((most - strangers) * hosts) ** 2)
-    high = estimated + np.sqrt(Z95**2 * variance + ((strangers - fewest) * hosts) ** 2)
+    estimated = (counts - unknowns * hosts).clip(0)
+    low = estimated - np.sqrt(Z95**2 * variance + ((most - unknowns) * hosts) ** 2)
+    high = estimated + np.sqrt(Z95**2 * variance + ((unknowns - fewest) * hosts) ** 2)
     low, high = np.floor(np.append(low, fewest)), np.ceil(np.append(high, most))
     return np.append(estimated, max(size - estimated.sum(), 0)), low.clip(0).astype(int), high.clip(0, size).astype(int)
 
 
-def posterior_in_pile(probabilities: np.ndarray) -> np.ndarray:
-    """(N, C) chances under the pile's own class shares, which expectation-maximisation finds (Saerens et al. 2002)."""
+def posterior_in_batch(probabilities: np.ndarray) -> np.ndarray:
+    """(N, C) chances under the batch's own class shares, which expectation-maximisation finds (Saerens et al. 2002)."""
     shares = np.ones(probabilities.shape[1])
     for _ in range(ROUNDS):
         posterior = probabilities * shares
@@ -122,18 +122,18 @@ def _confusion(shows: np.ndarray, answers: np.ndarray, tested: CrossValidation, 
     rivals[np.arange(len(rivals)), tested.labels] = 0
     rivals = class_sums(rivals / rivals.sum(1, keepdims=True).clip(TINY), tested.labels, weights, classes)
     rivals += TINY * (1 - np.eye(classes))
-    return seen + PILE_WORTH * implied + UNSEEN_ERRORS * rivals / rivals.sum(1, keepdims=True).clip(TINY)
+    return seen + BATCH_WORTH * implied + UNSEEN_ERRORS * rivals / rivals.sum(1, keepdims=True).clip(TINY)
 
 
 def _variance(counts: np.ndarray, confusion: np.ndarray) -> np.ndarray:
-    """(C,) of the counts, from the doubt about the error rates and from the luck of this pile."""
+    """(C,) of the counts, from the doubt about the error rates and from the luck of this batch."""
     evidence = confusion.sum(1, keepdims=True).clip(TINY)
     rates = confusion / evidence
     flows = rates * (1 - rates) * (counts[:, None] ** 2 / (evidence + 1) + counts[:, None])
     return np.asarray(flows.sum(0) / np.diag(rates).clip(LEAST_RECALL) ** 2)
 
 
-def _strangers(unknown: np.ndarray, rate: float, rate_trials: float) -> np.ndarray:
+def _unknowns(unknown: np.ndarray, rate: float, rate_trials: float) -> np.ndarray:
     """The fewest, the likeliest and the most. The likeliest just explain the rejections beyond the expected ones."""
     excess = unknown.mean() - rate
     doubt = np.sqrt(rate * (1 - rate) * (1 / (rate_trials + 2) + 1 / len(unknown)))

@@ -68,7 +68,7 @@ def cross_validate(model: Model, progress: Progress = silent) -> CrossValidation
     trust[merged.row[readable]] = np.where(model.audit.suspect, 0, 1 - model.audit.suspicion)[readable]
     by_source = (model.examples.labelled_by == LabelledBy.SOURCE)[readable]
     from_source = np.bincount(merged.row[readable], by_source) > 0
-    columns = (probabilities, examples.embeddings, examples.labels, examples.things, trust, from_source)
+    columns = (probabilities, examples.embeddings, examples.labels, examples.group_ids, trust, from_source)
     return CrossValidation(*(column[probabilities.any(1)] for column in columns))
 
 
@@ -99,7 +99,7 @@ def unknowns_caught(model: Model, progress: Progress = silent) -> float | None:
         for label in np.intersect1d(left_out, examples.labels[trusted]):
             asked = trusted & (examples.labels == label)
             is_caught = scorer(examples.embeddings[asked])[1] > threshold
-            shares.append(np.average(is_caught, weights=shares_of(examples.things[asked])))
+            shares.append(np.average(is_caught, weights=shares_of(examples.group_ids[asked])))
         progress("Trying unknown classes", done, len(folds))
     # The whole model has more classes for an unknown to resemble. If they were independent, the share that escapes all
     # of them would be a power of that which escapes the remaining ones.

@@ -46,7 +46,7 @@ def suggest_images(
         """Only the few images that are considered need a signature."""
         return replace(table[[row]], signatures=objects([featurizer.signature_of(sample[places[row]].sample)]))
 
-    def are_mates(first: int, second: int) -> bool:
+    def show_one_object(first: int, second: int) -> bool:
         one, other = signed(first), signed(second)
         return bool(
             find_leaks(one.embeddings, signature_matrix(one), other.embeddings, signature_matrix(other))[0] >= 0
@@ -55,7 +55,7 @@ def suggest_images(
     hashes = set(model.examples.hashes) if model else set()
     seen = [row for row, content_hash in enumerate(table.hashes) if content_hash in hashes]
     for _ in range(MOST_ROUNDS):
-        chosen = suggest(table.embeddings, count, featurizer.spaces, model, seen=seen, are_mates=are_mates)
+        chosen = suggest(table.embeddings, count, featurizer.spaces, model, seen=seen, show_one_object=show_one_object)
         familiar = [one.index for one in chosen if model and shows_an_example(signed(one.index), model)[0]]
         if not familiar:
             break

@@ -12,7 +12,9 @@ from handful.model.model import Model
 
 MOST_CLUSTERED = 4_000  # the rest join the nearest group
 LOOSEST = 0.6  # the grouping distance when the model's classes say nothing
-SHORTLIST = 300  # images near the named one, and as many from the whole pile, that look-alikes are judged among
+SHORTLIST = (
+    300  # images near the named one, and as many from the whole unlabelled set, that look-alikes are judged among
+)
 ALIKE = 0.65  # the cosine between kind vectors that a look-alike must reach
 NEARLY_AS_ALIKE = 0.8  # and this share of the third nearest image's, so that a small, tight kind ends where it should
 
@@ -36,7 +38,7 @@ def look_alikes(
     """Indices of up to `count` images that are likely to be of the same kind as image `index`, nearest first.
 
     Args:
-        vectors: (images, dimensions) of a whole pile.
+        vectors: (images, dimensions) of a whole unlabelled set.
         spaces: The widths of the embedding spaces in a vector.
         index: The image that the user has named.
         among: (images,) True for those that may be offered.

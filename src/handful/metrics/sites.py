@@ -48,7 +48,7 @@ def hold_out_sites(model: Model, progress: Progress = silent) -> dict[str, SiteR
     results, anywhere = {}, np.any(list(at.values()), axis=0)
     for fold in range(count):
         left_out = np.any([at[name] for name in names[fold::count]], axis=0)
-        rest = anywhere & ~np.isin(examples.things, examples.things[left_out])
+        rest = anywhere & ~np.isin(examples.group_ids, examples.group_ids[left_out])
         if len(np.unique(examples.labels[rest])) < 2:
             continue
         training, classes = examples.subset(rest)
@@ -60,8 +60,8 @@ def hold_out_sites(model: Model, progress: Progress = silent) -> dict[str, SiteR
             if (asked := at[name] & np.isin(examples.labels, classes) & ~examples.is_proposed).any():
                 probabilities, scores = HeadScorer(head, fit.state)(examples.embeddings[asked])
                 outcomes = classes[probabilities.argmax(1)] == examples.labels[asked], scores > limit
-                accuracy, rejected = np.average(outcomes, axis=1, weights=shares_of(examples.things[asked])).tolist()
-                results[name] = SiteResult(accuracy, rejected, len(np.unique(examples.things[asked])))
+                accuracy, rejected = np.average(outcomes, axis=1, weights=shares_of(examples.group_ids[asked])).tolist()
+                results[name] = SiteResult(accuracy, rejected, len(np.unique(examples.group_ids[asked])))
         progress("Trying new sites", fold + 1, count)
     return dict(sorted(results.items()))
 

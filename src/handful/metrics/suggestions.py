@@ -1,4 +1,4 @@
-"""Which images of a pile are most worth labelling.
+"""Which images of an unlabelled set are most worth labelling.
 
 An image *covers* those that look like it. Each suggestion is the image that adds the most cover, with every image
 counted by its need: the rarity of its kind or, given a model, that model's doubt. This is greedy facility location.
@@ -19,7 +19,7 @@ from handful.model.model import Model
 
 POOL = 3_000  # images that are weighed against each other at once
 CHUNK = 4_000  # images at a time, which bounds memory
-MOST_ASKED = 10  # a candidate's mates are sought among this many of the nearest images that were taken
+MOST_ASKED = 10  # a candidate's other shots are sought among this many of the nearest images that were taken
 RARE_BELOW = 0.5  # of the median image's crowd of look-alikes
 THIN_BELOW = 0.5  # of the mean class's examples
 CLOSE_CALL = 0.5  # the lead of the best class's probability over the next
@@ -37,7 +37,7 @@ class Reason(StrEnum):
 
 @dataclass(frozen=True)
 class Suggestion:
-    """An image to label: its row in the pile, why, and the model's closest class, or None with no model."""
+    """An image to label: its row in the unlabelled set, why, and the model's closest class, or None with no model."""
 
     index: int
     reason: Reason
@@ -51,22 +51,22 @@ def suggest(
     model: Model | None = None,
     *,
     seen: Sequence[int] | np.ndarray = (),
-    are_mates: Callable[[int, int], bool] | None = None,
+    show_one_object: Callable[[int, int], bool] | None = None,
 ) -> list[Suggestion]:
-    """Up to `count` suggestions, the best first. There are fewer if the pile runs out of different images.
+    """Up to `count` suggestions, the best first. There are fewer if the unlabelled set runs out of different images.
 
     None is a near-copy of another, of an image that was seen, or of one of the model's examples.
 
     Args:
-        vectors: (images, dimensions) of the pile. A row of zeros, as for an unreadable image, is passed over.
+        vectors: (images, dimensions) of the unlabelled set. A row of zeros, as for an unreadable image, is passed over.
         count: How many to suggest.
         spaces: The widths of the embedding spaces in a vector.
         model: The model so far, of the same encoder.
         seen: Rows that the user has already labelled or skipped. What they cover counts as covered.
-        are_mates: Whether two rows are shots of one thing. It is asked of a candidate and the nearest rows taken.
+        show_one_object: Whether two rows are shots of one object. It is asked of a candidate and its nearest.
     """
     taken = [int(index) for index in seen]
-    waiting = np.argsort(sort_key(vectors), kind="stable")  # so that the pile's order does not matter
+    waiting = np.argsort(sort_key(vectors), kind="stable")  # so that the unlabelled set's order does not matter
     readable = np.count_nonzero(vectors, axis=1) > 0
     waiting = np.random.default_rng(0).permutation(waiting[readable[waiting] & ~np.isin(waiting, taken)])
     examples = model.examples.embeddings[model.examples.readable] if model else vectors[:0]
@@ -80,7 +80,7 @@ def suggest(
         for suggestion in _best_first(vectors, spaces, rows, np.concatenate([examples, vectors[taken]]), model):
             units = units_of(vectors[[suggestion.index]], spaces)
             nearest = np.argsort(taken_units @ -units[0], kind="stable")[:MOST_ASKED]
-            if not (are_mates and any(are_mates(suggestion.index, taken[other]) for other in nearest)):
+            if not (show_one_object and any(show_one_object(suggestion.index, taken[other]) for other in nearest)):
                 suggestions.append(suggestion)
                 taken.append(suggestion.index)
                 taken_units = np.concatenate([taken_units, units])

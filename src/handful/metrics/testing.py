@@ -122,7 +122,7 @@ class TestRun:
         """True for another shot of an object that one of the model's examples shows."""
         return self.images.readable & ~self.copies & shows_an_example(self.images, self.model)
 
-    def flattery(self) -> list[str]:
+    def leakage_warnings(self) -> list[str]:
         """Warnings that the model has seen some of these images, or the objects in them."""
         kinds = {
             "the model's own examples": self.copies.sum(),

@@ -157,7 +157,10 @@ def audit_of(given: ExampleTable, merged: Merged, fit: Fit, reading: Reading | N
     verdict[settled & np.isin(np.arange(len(row)), first)] = Verdict.OK
     suggested = merged.classes.astype(object)[believed]
     suggested[~mislabelled] = None
-    suspicion, group = np.where(readable, fit.suspicion[row], 1.0), np.where(readable, merged.examples.things[row], -1)
+    suspicion, group = (
+        np.where(readable, fit.suspicion[row], 1.0),
+        np.where(readable, merged.examples.group_ids[row], -1),
+    )
     pictures = partial(_thumbnail, given.paths, reading)
     details = {name: np.where(readable, values[row], np.nan) for name, values in fit.details.items()}
     return Audit(given.names, given.labels, verdict, suggested, suspicion, copy_of, group, pictures, details)

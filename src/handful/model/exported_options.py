@@ -109,8 +109,9 @@ def _settled(featurizer: Featurizer) -> dict[str, Any]:
 
 
 def _with_settled(featurizer: Featurizer, settled: dict[str, Any]) -> Featurizer:
-    blank, values = _settled(featurizer), {}
-    for name, value in ({"reading": {}} | settled).items():
+    blank = _settled(featurizer)
+    values: dict[str, Any] = {"reading": {}} | settled
+    for name, value in values.items():
         if is_dataclass(blank[name]):
             value = replace(blank[name], **value)
         values[name] = tuple(value) if isinstance(value, list) else value

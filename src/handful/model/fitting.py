@@ -68,7 +68,7 @@ def audit_table(
         rule=task.rule.calibrate(held_out, pipeline.options, head.default_threshold),
         provenance=Provenance(
             distinct_images=len(set(merged.examples.duplicate_group.tolist())),
-            groups=len(set(merged.examples.things.tolist())),
+            groups=len(set(merged.examples.group_ids.tolist())),
             grouped_by_time=grouping.by_time,
             grouped_by_looks=grouping.by_appearance,
             group_doubt=grouping.doubt,

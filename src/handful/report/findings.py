@@ -31,8 +31,14 @@ def reason(model: Model, index: int) -> str:
     relation = "a copy of" if is_identical(model, index) else "almost identical to"
     copied = f"{relation} {audit.path[copy] or f'example {copy}'}"
     copied += f", which is labelled {audit.label[copy]}" if conflict else ""
-    mates = int(((audit.group == audit.group[index]) & (audit.verdict == audit.verdict[index])).sum()) - 1
-    beside = f"; {copied}" if conflict else f", like {counted(mates, 'other shot')} of the same object" if mates else ""
+    other_shots = int(((audit.group == audit.group[index]) & (audit.verdict == audit.verdict[index])).sum()) - 1
+    beside = (
+        f"; {copied}"
+        if conflict
+        else f", like {counted(other_shots, 'other shot')} of the same object"
+        if other_shots
+        else ""
+    )
     reasons = {
         Verdict.MISLABELLED: f"looks like {audit.suggested_label[index]}{beside}",
         Verdict.OUTLIER: f"{model.task.why_outlier(model, index)}{beside}",

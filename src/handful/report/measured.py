@@ -24,7 +24,7 @@ def run_notes(run: TestRun) -> list[str]:
     if (groups := len(np.unique(run.groups[answered]))) < answered.sum():
         shown = counted(groups, "different object")
         notes.append(f"The {answered.sum():,} images show {shown}; the intervals allow for that.")
-    return notes + run.flattery()
+    return notes + run.leakage_warnings()
 
 
 def answers_summary(evaluation: Evaluation) -> list[str]:

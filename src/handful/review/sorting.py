@@ -86,7 +86,7 @@ def suggestions(snapshot: Snapshot, model: Model | None, spaces: tuple[int, ...]
         return bool(matches[0] >= 0)
 
     classifier = model if model and model.scorer.takes_vectors else None
-    chosen = suggest(vectors, SUGGESTIONS, spaces, classifier, seen=seen, are_mates=show_one_object)
+    chosen = suggest(vectors, SUGGESTIONS, spaces, classifier, seen=seen, show_one_object=show_one_object)
     return {snapshot.images.ids[rows[one.index]]: str(one.reason) for one in chosen}
 
 

@@ -77,5 +77,5 @@ def verdicts(
     is_a_copys_label = canonical.given[canonical.rows, canonical.columns[instead]] > 0
     unsettled = (instead != NO_CLASS) & is_a_copys_label & (1 - shows.max(1) > FLAG_ABOVE)
     flagged = (suspicion > FLAG_ABOVE) & ~unsettled
-    checked = flagged | (examples.things_a_class()[examples.labels] >= FEWEST_TO_CHECK)
+    checked = flagged | (examples.groups_a_class()[examples.labels] >= FEWEST_TO_CHECK)
     return suspicion, np.where(flagged, instead, examples.labels), checked

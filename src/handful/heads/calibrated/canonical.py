@@ -17,7 +17,7 @@ class CanonicalExamples:
         embeddings: (E, dimensions) float64.
         given: (E, C) the labels, one-hot. Copies that conflict share their row's 1 among their labels.
         confirmed: (E,) True where the user vouches for a copy of the image.
-        things: (E,) numbers from 0 that are equal for shots of one thing.
+        group_ids: (E,) numbers from 0 that are equal for shots of one object.
         together: (E,) numbers from 0 that are equal for rows that must be held out together.
         proposed: (E,) True where the model proposed the label of every copy.
         rows: (examples,) each original example's row.
@@ -27,7 +27,7 @@ class CanonicalExamples:
     embeddings: np.ndarray
     given: np.ndarray
     confirmed: np.ndarray
-    things: np.ndarray
+    group_ids: np.ndarray
     together: np.ndarray
     proposed: np.ndarray
     rows: np.ndarray
@@ -57,7 +57,7 @@ def canonicalise(examples: Examples) -> CanonicalExamples:
     given = np.zeros((len(first_copies), examples.n_classes))
     np.maximum.at(given, (rows, labels), np.where(overruled, OVERRULED, 1.0))
     given /= given.sum(1, keepdims=True)
-    things = number_by_appearance(examples.things[first_copies])
+    group_ids = number_by_appearance(examples.group_ids[first_copies])
     together = number_by_appearance(examples.held_out_together()[first_copies])
     proposed = np.bincount(rows, ~examples.is_proposed) == 0
-    return CanonicalExamples(embeddings[first_copies], given, confirmed, things, together, proposed, rows, columns)
+    return CanonicalExamples(embeddings[first_copies], given, confirmed, group_ids, together, proposed, rows, columns)

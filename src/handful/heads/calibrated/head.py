@@ -72,7 +72,7 @@ class CalibratedHead(Head):
     def _fit(self, examples: Examples) -> CalibratedFit:
         canonical = canonicalise(examples)
         given, parts = canonical.given, split(canonical.embeddings, self.spaces)
-        bursts = find_bursts(fuse(parts, np.ones(len(parts))), canonical.things, canonical.labels)
+        bursts = find_bursts(fuse(parts, np.ones(len(parts))), canonical.group_ids, canonical.labels)
         typical, confirmed = bursts.typical, bursts.confirmed(canonical.confirmed)
 
         # Fuse the spaces.

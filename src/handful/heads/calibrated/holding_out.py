@@ -21,41 +21,41 @@ HANDICAP_SIZE = 10
 
 
 def hold_out(layers: Layers, members: Members) -> HeldOut:
-    """All shots of a thing are held out together, and count once between them. The audit is not repeated.
+    """All shots of an object are held out together, and count once between them. The audit is not repeated.
 
     The rows of the result are those of `members`.
     """
-    asked, things = _worth_asking(members), members.together
+    asked, group_ids = _worth_asking(members), members.together
     if not len(asked):
         return HeldOut(np.empty(0), np.empty(0), rows=asked)
-    if len(things) <= LEAVE_ONE_OUT:
-        scores = _unknown_scores(layers, members, asked[:, None], things != things[asked, None])[:, 0]
+    if len(group_ids) <= LEAVE_ONE_OUT:
+        scores = _unknown_scores(layers, members, asked[:, None], group_ids != group_ids[asked, None])[:, 0]
     else:
-        folds = _folds(asked, things)
+        folds = _folds(asked, group_ids)
 
         def score_fold(rows: np.ndarray) -> np.ndarray:
-            return _unknown_scores(layers, members, rows, ~np.isin(things, things[rows]))
+            return _unknown_scores(layers, members, rows, ~np.isin(group_ids, group_ids[rows]))
 
         scores, asked = np.concatenate(side_by_side(score_fold, folds)), np.concatenate(folds)
-    return HeldOut(scores, members.belief[asked].sum(1) * shares_of(things[asked]), rows=asked)
+    return HeldOut(scores, members.belief[asked].sum(1) * shares_of(group_ids[asked]), rows=asked)
 
 
 def _worth_asking(members: Members) -> np.ndarray:
-    """The likely members that a person labelled and that have a classmate among other things, class by class."""
-    belief, things = members.belief, members.together
+    """The likely members that a person labelled and that have a classmate among other objects, class by class."""
+    belief, group_ids = members.belief, members.together
     shown = belief.argmax(1)
-    by_thing = class_sums(belief, things, members.bursts.shares, things.max() + 1)  # (things, C)
-    classmates = by_thing.sum(0)[shown] - by_thing[things, shown]
+    by_group = class_sums(belief, group_ids, members.bursts.shares, group_ids.max() + 1)  # (objects, C)
+    classmates = by_group.sum(0)[shown] - by_group[group_ids, shown]
     asked = np.flatnonzero((belief.sum(1) > LIKELY) & (classmates > LIKELY) & ~members.proposed)
     return asked[np.argsort(shown[asked], kind="stable")]
 
 
-def _folds(asked: np.ndarray, things: np.ndarray) -> list[np.ndarray]:
-    """The rows dealt out by thing, in as many folds as give `ENOUGH_HELD_OUT` things."""
-    number = number_by_appearance(things[asked])
-    n_things = number.max() + 1
-    count = min(n_things, max(FOLDS, n_things // ENOUGH_HELD_OUT))
-    needed = math.ceil(ENOUGH_HELD_OUT / (n_things // count))
+def _folds(asked: np.ndarray, group_ids: np.ndarray) -> list[np.ndarray]:
+    """The rows dealt out by object, in as many folds as give `ENOUGH_HELD_OUT` objects."""
+    number = number_by_appearance(group_ids[asked])
+    n_groups = number.max() + 1
+    count = min(n_groups, max(FOLDS, n_groups // ENOUGH_HELD_OUT))
+    needed = math.ceil(ENOUGH_HELD_OUT / (n_groups // count))
     return [asked[number % count == fold] for fold in range(min(count, needed))]
 
 

@@ -88,7 +88,7 @@ def summarise(coordinates: Array, belief: Array, present: Array) -> State:
 
 
 def with_all_shots(state: State, coordinates: Array, belief: Array, shares: Array) -> State:
-    """A summary of one shot of each thing, with its centroids, members and regressions redone from all shots.
+    """A summary of one shot of each object, with its centroids, members and regressions redone from all shots.
 
     What it says of the classes and of a new member is kept, since no shot had a sibling to vouch for it there.
 

@@ -78,7 +78,7 @@ def held_out_of(parts: Parts, trials: Trials, trusted: np.ndarray) -> tuple[floa
     kind_cosines = np.nan_to_num(np.where(parts.good, np.nan, trials.cosines[named]), nan=-np.inf)
     kind_distance = np.full(len(rows), np.nan)
     kind_distance[named] = 1 - kind_cosines.max(1)
-    details = {"defective": defective, "group": examples.things[rows], "kind_distance": kind_distance}
+    details = {"defective": defective, "group": examples.group_ids[rows], "kind_distance": kind_distance}
     details["mark_scores"] = np.where(defective[:, None], np.nan, trials.mark_scores())
     details = {name: values[tests] for name, values in details.items()}
     scores = trials.scores[tests].astype(np.float32).astype(np.float64)  # as the limits are
@@ -118,7 +118,7 @@ def audit(parts: Parts, first: Trials) -> Findings:
     examples, blank = parts.examples, is_blank(parts.examples.embeddings)
     good, trials, rows = parts.is_good & ~blank, _second_look(parts, ~blank, first), np.arange(len(examples))
     tested, product = trials.tested[rows], trials.product[rows]
-    checked = tested & (len(np.unique(examples.things[good & tested])) >= FEWEST_PARTS)
+    checked = tested & (len(np.unique(examples.group_ids[good & tested])) >= FEWEST_PARTS)
     deviation = _deviations(trials.scores[rows], good & tested) if checked.any() else np.zeros(len(examples))
     # A defective example is the more suspect the better it looks, and stays below a half.
     suspicion = np.where(good, expit(deviation - FLAG_AT), expit(-deviation) / 2) * checked

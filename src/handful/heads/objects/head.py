@@ -199,7 +199,7 @@ class _Frames:
         self.rows = [np.flatnonzero((self.frame == n) & ~np.isnan(self.boxes[:, 0])) for n in range(len(first))]
         # The groups with objects are dealt out first, so that no fold has all of them.
         order, self.fold = np.argsort(self.labels == NO_CLASS, kind="stable"), np.empty(len(examples), int)
-        self.fold[order] = number_by_appearance(examples.things[order]) % MOST_FOLDS
+        self.fold[order] = number_by_appearance(examples.group_ids[order]) % MOST_FOLDS
         self.frame_fold = self.fold[first]
         patches = np.array([np.prod(frame.views[PLAIN][0].shape[:2]) for frame in self.encoded])
         self.smallest = smallest_size(np.sqrt(areas(self.boxes) * patches[self.frame])[self.labels != NO_CLASS])

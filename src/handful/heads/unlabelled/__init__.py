@@ -1,4 +1,4 @@
-"""Learns from a pile of unlabelled images, for any head."""
+"""Learns from unlabelled images, for any head."""
 
 from handful.heads.unlabelled.head import UnlabelledHead
 from handful.heads.unlabelled.landmarks import MOST_IMAGES

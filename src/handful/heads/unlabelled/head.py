@@ -1,4 +1,4 @@
-"""Adds what a pile taught to the answers of any head, as far as the pile can be trusted."""
+"""Adjusts the answers of any head by unlabelled images, as far as those come from the same place as the examples."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from handful.heads.unlabelled.metric import units_of, whiten
 from handful.heads.unlabelled.spreading import Spread, attention, spread_labels
 from handful.heads.wrapping import LEAST_CHANCE, WrappedFit, WrappingHead
 
-MOST_THINGS = 1_000  # among the examples; beyond that, a pile has little to add and the graph grows costly
+MOST_GROUPS = 1_000  # among the examples; beyond that, an unlabelled set has little to add and the graph grows costly
 REFIT_BUDGET = 2_000  # examples, summed over the refits of one calibration
 ENOUGH_HELD_OUT = 300
 
@@ -26,25 +26,25 @@ MINGLING = (0.3, 0.8)
 EVENNESS = (0.45, 0.85)
 SHORTFALL = (-0.18, 0.32)
 LEAST_SHORTFALL = 0.1  # Below this there is no sign of unknowns, and the unknown score stays that of the inner head.
-CLASS_SHARE = 0.7  # the pile's say in the class, at full trust
+CLASS_SHARE = 0.7  # the unlabelled set's say in the class, at full trust
 CLASS_SCALE = 9.0  # turns its regression into logits
-UNKNOWN_SHARE = 0.67  # its say in the unknown score, where it holds strangers
+UNKNOWN_SHARE = 0.67  # its say in the unknown score, where it holds unknowns
 REACHED, RESEMBLANCE, OFFSET = 2.1, 5.2, 2.0  # log odds of being known: OFFSET + REACHED × reached + ...
-NOVELTY = 7.5  # log odds of being unknown for each cosine further from the pile, where it holds no strangers
-USUAL_DEVIATION = 1.5  # of a calibrated head's log odds over a pile; it gives other heads' scores a scale
+NOVELTY = 7.5  # log odds of being unknown for each cosine further from the unlabelled set, where it holds no unknowns
+USUAL_DEVIATION = 1.5  # of a calibrated head's log odds over an unlabelled set; it gives other heads' scores a scale
 
 
 @dataclass(frozen=True)
 class UnlabelledFit(WrappedFit):
-    """A fit, with how far it trusts the pile.
+    """A fit, with how far it trusts the unlabelled set.
 
     Attributes:
-        trust: From 0 to 1, how far the pile is taken to be from the same place as the examples.
-        stranger_trust: From 0 to `trust`, how far it is also taken to hold kinds that have no example.
+        trust: From 0 to 1, how far the unlabelled set is taken to be from the same place as the examples.
+        unknowns_trust: From 0 to `trust`, how far it is also taken to hold kinds that have no example.
     """
 
     trust: float
-    stranger_trust: float
+    unknowns_trust: float
 
     @property
     def name_trust(self) -> float | None:
@@ -57,67 +57,67 @@ def _ramp(value: float, span: tuple[float, float]) -> float:
 
 
 class UnlabelledHead(WrappingHead):
-    """The labels are spread over the pile afresh in each fit, so a held-out example's label never reaches it.
+    """The labels are spread over the unlabelled set afresh in each fit, so a held-out example's label never reaches it.
 
     The audit is the inner head's, and only the examples that it trusts are spread.
 
     Args:
         head: Any head.
-        pile: The arrays from `learn_unlabelled`.
+        unlabelled: The arrays from `learn_unlabelled`.
     """
 
-    prefix = "pile."
+    prefix = "unlabelled."
 
-    def __init__(self, head: Head, pile: Mapping[str, np.ndarray]) -> None:
+    def __init__(self, head: Head, unlabelled: Mapping[str, np.ndarray]) -> None:
         super().__init__(with_groups(head))
-        self.pile = {name: array.astype(np.float64) for name, array in pile.items()}
+        self.unlabelled = {name: array.astype(np.float64) for name, array in unlabelled.items()}
 
     def fit(self, examples: Examples, least_shortfall: float = LEAST_SHORTFALL) -> UnlabelledFit:
         inner = self.head.fit(examples)
         own: dict[str, np.ndarray | float] = {}
-        trust = stranger_trust = 0.0
+        trust = unknowns_trust = 0.0
         if spread := self.spread(examples, inner):
             trust = _ramp(spread.mingling, MINGLING)
             # With one example a class the threshold cannot be set afresh, so the unknown score must stay as it is.
-            unknown_trust = trust * _ramp(spread.evenness, EVENNESS) * (examples.things_a_class().max() > 1)
-            unknown_trust *= spread.shortfall > least_shortfall
-            stranger_trust = float(unknown_trust * _ramp(spread.shortfall, SHORTFALL))
+            score_trust = trust * _ramp(spread.evenness, EVENNESS) * (examples.groups_a_class().max() > 1)
+            score_trust *= spread.shortfall > least_shortfall
+            unknowns_trust = float(score_trust * _ramp(spread.shortfall, SHORTFALL))
             if trust:
                 own = self._for_classes(spread, trust)
-            if stranger_trust:
-                own |= self._for_unknown(spread, unknown_trust, stranger_trust) | self._scale(inner)
+            if unknowns_trust:
+                own |= self._for_unknown(spread, score_trust, unknowns_trust) | self._scale(inner)
         state = self.state_of(inner, own)
-        return UnlabelledFit(state, inner.suspicion, inner.believed, inner.checked, inner, trust, stranger_trust)
+        return UnlabelledFit(state, inner.suspicion, inner.believed, inner.checked, inner, trust, unknowns_trust)
 
     def spread(self, examples: Examples, inner: Fit) -> Spread | None:
         """Each burst is one node. A class whose examples are all doubted keeps them."""
         trusted = inner.believed == examples.labels
         trusted |= ~np.isin(examples.labels, examples.labels[trusted])
-        bursts = burst_numbers(examples.things[trusted], examples.labels[trusted])
-        if not len(self.pile["landmarks"]) or bursts.max() >= MOST_THINGS:
+        bursts = burst_numbers(examples.group_ids[trusted], examples.labels[trusted])
+        if not len(self.unlabelled["landmarks"]) or bursts.max() >= MOST_GROUPS:
             return None
         units = units_of(examples.embeddings[trusted].astype(np.float64), self.spaces)
         labels = examples.labels[trusted][np.unique(bursts, return_index=True)[1]]
         with one_thread_if_small(len(labels)):
-            return spread_labels(unit(means_by(units, bursts)), labels, self.pile)
+            return spread_labels(unit(means_by(units, bursts)), labels, self.unlabelled)
 
     def _for_classes(self, spread: Spread, trust: float) -> dict[str, np.ndarray | float]:
         return {
-            "directions": self.pile["directions"],
+            "directions": self.unlabelled["directions"],
             "centre": spread.centre,
             "slopes": trust * CLASS_SHARE * CLASS_SCALE * spread.slopes,
             "class_kept": 1 - trust * CLASS_SHARE,
         }
 
-    def _for_unknown(self, spread: Spread, trust: float, stranger_trust: float) -> dict[str, np.ndarray | float]:
-        """Among strangers, an image is known where the labels reach. Without them, it is known near the pile."""
+    def _for_unknown(self, spread: Spread, trust: float, unknowns_trust: float) -> dict[str, np.ndarray | float]:
+        """An image counts as known where the labels reach and, as far as unknowns are in doubt, near any landmark."""
         known = OFFSET + REACHED * spread.reached + RESEMBLANCE * spread.resemblance
         return {
             "nodes": spread.nodes.T,
             "log_weights": np.log(spread.weights),
-            "known": stranger_trust * known[:, None],
-            "unknown_kept": 1 - stranger_trust * UNKNOWN_SHARE,
-            "novelty": (trust - stranger_trust) * NOVELTY,
+            "known": unknowns_trust * known[:, None],
+            "unknown_kept": 1 - unknowns_trust * UNKNOWN_SHARE,
+            "novelty": (trust - unknowns_trust) * NOVELTY,
             "nearness": spread.nearness,
         }
 
@@ -125,7 +125,7 @@ class UnlabelledHead(WrappingHead):
         """For unknown scores that are no chances: the score at even odds, and what a unit of log odds is worth."""
         if self.gives_chances:
             return {}
-        scores = self.head.score(inner.state, self.pile["landmarks"].astype(np.float32))[1]
+        scores = self.head.score(inner.state, self.unlabelled["landmarks"].astype(np.float32))[1]
         return {"even": np.median(scores), "step": scores.std() / USUAL_DEVIATION}
 
     def adjust(
@@ -138,7 +138,7 @@ class UnlabelledHead(WrappingHead):
             return softmax(logits), unknown
 
         cosines = points @ own["nodes"]  # (queries, nodes)
-        # For an image of the pile, the nearest node is its own landmark. So no node counts as nearer than the second.
+        # An unlabelled image is nearest to its own landmark, so no node counts as nearer than the second.
         second = xp.max(xp.where(cosines < xp.max(cosines, axis=1, keepdims=True), cosines, -1.0), axis=1)
         known = (attention(xp.minimum(cosines, second[:, None]), own["log_weights"]) @ own["known"])[:, 0]
         evidence = own["novelty"] * (own["nearness"] - second) - known
@@ -152,7 +152,7 @@ class UnlabelledHead(WrappingHead):
 
         Whether the unknown score is adjusted at all was settled on all examples, and holds for every fold.
         """
-        if isinstance(fit, UnlabelledFit) and not fit.stranger_trust:
+        if isinstance(fit, UnlabelledFit) and not fit.unknowns_trust:
             return self.head.held_out(examples, fit.inner)
 
         def state_of(rest: np.ndarray) -> dict[str, np.ndarray]:

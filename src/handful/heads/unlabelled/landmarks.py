@@ -1,4 +1,4 @@
-"""Sums up a pile as a whitening and a few hundred landmarks, each the mean of like images. No label has a part."""
+"""Sums up unlabelled images as a whitening and a few hundred landmarks, each the mean of similar images."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from handful.heads.unlabelled.metric import learn_whitening, whiten
 MOST_IMAGES = 2_000  # five for each landmark; more only make the same landmarks a little steadier
 MOST_LANDMARKS = 400
 FEWEST_IMAGES = 10  # different ones; fewer teach nothing
-NEAR_COPY = 0.4  # of the usual cosine distance from an example to the nearest other thing
+BURST_SHARE = 0.4  # of the usual cosine distance from an example to the nearest other object
 SAME = 1e-5  # what float32 makes of a distance of zero
 
 
@@ -35,16 +35,18 @@ def alike_within(units: np.ndarray, limit: float) -> np.ndarray:
     return fcluster(linkage(cosine_distances(units), "average"), limit, "distance") - 1
 
 
-def near_copy_distance(examples: np.ndarray, things: np.ndarray) -> float:
-    """The cosine distance under which two images are taken for shots of one thing, from the examples' unit vectors."""
+def burst_distance(examples: np.ndarray, group_ids: np.ndarray) -> float:
+    """The cosine distance under which two images are taken for shots of one object, from the examples' unit vectors."""
     sample = np.argsort(sort_key(examples))[:: len(examples) // MOST_IMAGES + 1]
-    distances = np.where(things[sample, None] == things[sample], np.inf, 1 - examples[sample] @ examples[sample].T)
+    distances = np.where(
+        group_ids[sample, None] == group_ids[sample], np.inf, 1 - examples[sample] @ examples[sample].T
+    )
     usual = np.median(distances.min(1))
-    return max(NEAR_COPY * float(usual), SAME) if np.isfinite(usual) else SAME
+    return max(BURST_SHARE * float(usual), SAME) if np.isfinite(usual) else SAME
 
 
-def summarise_pile(units: np.ndarray, near_copy: float) -> dict[str, np.ndarray]:
-    """What a model keeps of a pile's (images, dimensions) unit vectors. A burst counts as one image.
+def summarise_unlabelled(units: np.ndarray, burst: float) -> dict[str, np.ndarray]:
+    """What a model keeps of an unlabelled set's (images, dimensions) unit vectors. A burst counts as one image.
 
     Returns:
         `directions` (dimensions, R) to whiten by, `landmarks` (L, dimensions), and `counts` (L,) of their images.
@@ -52,7 +54,7 @@ def summarise_pile(units: np.ndarray, near_copy: float) -> dict[str, np.ndarray]
     from scipy.cluster.hierarchy import fcluster, linkage
 
     if len(units):
-        units = unit(means_by(units, alike_within(units, near_copy)))
+        units = unit(means_by(units, alike_within(units, burst)))
     if len(units) < FEWEST_IMAGES:
         directions, landmarks, counts = units[:0].T, units[:0], np.zeros(0, int)
     else:

@@ -1,4 +1,4 @@
-"""The likeness that a pile teaches without labels.
+"""A measure of likeness that is learned from unlabelled images.
 
 Near neighbours are mostly of one kind, so the directions in which they differ, such as pose and lighting, say little
 about the kind. Whitening shrinks those directions.
@@ -55,12 +55,12 @@ def learn_whitening(units: np.ndarray, rounds: int) -> np.ndarray:
     return directions
 
 
-def kind_vectors(units: np.ndarray, pile: np.ndarray) -> np.ndarray:
-    """The `units` as unit vectors whose cosines say whether two images are of one kind, by the standard of the `pile`.
+def kind_vectors(units: np.ndarray, unlabelled: np.ndarray) -> np.ndarray:
+    """The `units` as unit vectors whose cosines say whether two images are of one kind.
 
-    They are centred on the pile and whitened, and then moved half-way to their nearest neighbours among each other.
+    They are centred and whitened by the `unlabelled` ones, and then moved half-way to their nearest neighbours.
     """
-    whitened = unit(whiten(units - pile.mean(0), learn_whitening(pile, rounds=1)))
+    whitened = unit(whiten(units - unlabelled.mean(0), learn_whitening(unlabelled, rounds=1)))
     if len(units) <= 2 * NEIGHBOURS:
         return whitened
     return unit(whitened + softmax(cosines_to_others(whitened) / SMOOTHING) @ whitened)

@@ -1,8 +1,8 @@
-"""Spreads the examples' labels over a pile's landmarks, by label propagation (Zhou et al. 2004).
+"""Spreads the examples' labels over an unlabelled set's landmarks, by label propagation (Zhou et al. 2004).
 
 The examples and the landmarks are the N nodes of one graph, the examples first. Labels flow freely within a kind and
-hardly between kinds, so a kind that has no example stays dry. The constants were chosen on training and validation
-classes.
+hardly between kinds, so almost no label reaches a kind that has no example. The constants were chosen on training and
+validation classes.
 """
 
 from collections.abc import Mapping
@@ -22,7 +22,7 @@ EXAMPLE_RIDGE, NODE_RIDGE = 0.5, 1.0  # of the regressions on the examples alone
 RIDGE_WEIGHT = 8.0  # turns a regression's prediction into a logit
 LANDMARK_WEIGHT = 2.0  # in examples, for a landmark of the usual size
 MOST_CROWDED = 2.0  # the landmarks nearest to one class weigh at most this many times those of the median class
-WELL_KNOWN = 0.75  # the quantile of the landmarks that stands for a known class, even if half are strangers
+WELL_KNOWN = 0.75  # the quantile of the landmarks that stands for a known class, even if half are unknowns
 LEAST_CROWD = 3.0  # in examples; stands in for that median where most classes have no landmark
 
 
@@ -38,9 +38,9 @@ class Spread:
         resemblance: (N,) each node's highest prediction by a regression on the examples, less a well-known one's.
         slopes: (dimensions, classes) of a regression on all nodes, with the labels that reached them.
         nearness: The usual cosine from an example to its second nearest node.
-        mingling: The share of the examples' links that go to landmarks: 0 for a pile from elsewhere.
-        evenness: The share of the pile's weight that is left after thinning: 1 unless one kind fills it.
-        shortfall: How much less `reached` the pile is than a held-out example: about 0 if it holds no strangers.
+        mingling: The share of the examples' links that go to landmarks: 0 for an unlabelled set from elsewhere.
+        evenness: The share of the unlabelled set's weight that is left after thinning: 1 unless one kind fills it.
+        shortfall: How much less `reached` the landmarks are than a held-out example: about 0 without unknowns.
     """
 
     centre: np.ndarray
@@ -60,11 +60,11 @@ def attention(cosines: Array, log_weights: Array, temperature: float = READ_TEMP
     return softmax(cosines / temperature + log_weights)
 
 
-def spread_labels(examples: np.ndarray, labels: np.ndarray, pile: Mapping[str, np.ndarray]) -> Spread:
-    """From the examples' unit vectors, one a thing, and a pile's arrays. Every class must have an example."""
+def spread_labels(examples: np.ndarray, labels: np.ndarray, unlabelled: Mapping[str, np.ndarray]) -> Spread:
+    """From the examples' unit vectors, one a group, and the landmarks' arrays. Every class must have an example."""
     count, given = len(labels), np.eye(labels.max() + 1)[labels]
-    whitened = whiten(np.concatenate([examples, pile["landmarks"]]), pile["directions"])
-    sizes = LANDMARK_WEIGHT * pile["counts"] / pile["counts"].mean()
+    whitened = whiten(np.concatenate([examples, unlabelled["landmarks"]]), unlabelled["directions"])
+    sizes = LANDMARK_WEIGHT * unlabelled["counts"] / unlabelled["counts"].mean()
     thinning = np.r_[np.ones(count), _thin_crowds(whitened[:count], given, whitened[count:], sizes)]
     weights = np.r_[np.ones(count), sizes] * thinning
     centre = np.average(whitened, axis=0, weights=weights)
@@ -96,7 +96,7 @@ def spread_labels(examples: np.ndarray, labels: np.ndarray, pile: Mapping[str, n
 
 
 def _thin_crowds(examples: np.ndarray, given: np.ndarray, landmarks: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """(L,) factors that keep a class that fills the pile from moving its centre and diluting its own label."""
+    """(L,) factors that keep a class that fills the set from moving its centre and diluting its own label."""
     centre = examples.mean(0)
     prototypes = unit(given.T @ unit(examples - centre))
     nearest = ((landmarks - centre) @ prototypes.T).argmax(1)
@@ -118,10 +118,10 @@ def _propagate(links: np.ndarray, weights: np.ndarray, given: np.ndarray) -> np.
 
 
 def _shortfall(flows: np.ndarray, given: np.ndarray, around: np.ndarray, weights: np.ndarray) -> float:
-    """How much less the labels reach the pile than an example that is held out; 0 if none can be.
+    """How much less the labels reach the unlabelled set than an example that is held out; 0 if none can be.
 
-    Each part of the pile is compared with the examples of the class that reaches it most, since a class that fills the
-    pile is spread thin.
+    Each landmark is compared with the examples of the class that reaches it most, since the label of a class that
+    fills the set is spread thin.
 
     Args:
         flows: (N, examples) from `_propagate`.
@@ -135,8 +135,8 @@ def _shortfall(flows: np.ndarray, given: np.ndarray, around: np.ndarray, weights
     from_classmates = (arrived[:, labels] - flows) * sizes / (sizes - 1).clip(1)  # (N, examples)
     from_rivals = np.where(best[:, None] == labels, ranked[:, -2:-1], ranked[:, -1:])
     held_out = (around[:count] * np.log(np.maximum(from_classmates, from_rivals) + LEAST_LABEL).T).sum(1)
-    in_pile = around[count:] @ np.log(ranked[:, -1] + LEAST_LABEL)
+    in_unlabelled = around[count:] @ np.log(ranked[:, -1] + LEAST_LABEL)
     shares = np.bincount(best[count:], weights[count:], given.shape[1])[labels] / sizes * (sizes > 1)
     if not shares.any():
         return 0.0
-    return float(np.average(held_out, weights=shares) - np.average(in_pile, weights=weights[count:]))
+    return float(np.average(held_out, weights=shares) - np.average(in_unlabelled, weights=weights[count:]))

@@ -208,7 +208,10 @@ def audit_boxes(table: ExampleTable, merged: Merged, fit: Fit) -> Audit:
     suggested[verdict != Verdict.MISLABELLED] = None
     details = dict(zip(CORNERS, corners_of(table.boxes).T, strict=True))
     details |= {name: np.where(readable, values[row], np.nan) for name, values in fit.details.items()}
-    suspicion, group = np.where(readable, fit.suspicion[row], 1.0), np.where(readable, merged.examples.things[row], -1)
+    suspicion, group = (
+        np.where(readable, fit.suspicion[row], 1.0),
+        np.where(readable, merged.examples.group_ids[row], -1),
+    )
     return Audit(
         table.names, table.labels, verdict, suggested, suspicion, np.full(len(table), -1), group, None, details
     )

@@ -49,7 +49,7 @@ def test_the_report_finds_the_strangers_and_their_clusters():
     pile, truth = images([20] * (KNOWN + 2), seed=1, noise=0.8)
     examples = Examples.plain(*images([8] * KNOWN, seed=0, noise=0.8))
     report = learned(pile, examples=examples)[2]
-    assert report.reason is Finding.STRANGERS
+    assert report.reason is Finding.UNKNOWNS
     assert report.unknown_share == pytest.approx(1 / 3, abs=0.15)
     assert sorted(set(truth[list(cluster)].tolist()).pop() for cluster in report.clusters) == [KNOWN, KNOWN + 1]
     assert all(len(set(truth[list(cluster)])) == 1 and len(cluster) > 15 for cluster in report.clusters)
@@ -89,7 +89,7 @@ def test_a_class_that_fills_the_pile_is_not_taken_for_a_stranger():
     head, examples, report = learned(images([240, 20, 20, 20], seed=1)[0])
     queries, truth = images([100] * KINDS, seed=2)
     before, after = (answers(one, examples, queries)[1] for one in (head.head, head))
-    assert report.reason is not Finding.STRANGERS
+    assert report.reason is not Finding.UNKNOWNS
     assert roc_auc_score(truth >= KNOWN, after) > roc_auc_score(truth >= KNOWN, before) - 0.01
 
 
@@ -107,9 +107,9 @@ def test_what_is_kept_owes_nothing_to_the_labels_and_does_not_grow_with_the_pile
     pile = images([400] * KINDS, seed=1)[0]
     head, examples, report = learned(pile, "prototype")
     shuffled = replace(examples, labels=np.random.default_rng(0).permutation(examples.labels))
-    np.testing.assert_equal(learned(pile, "prototype", shuffled)[0].pile, head.pile)
+    np.testing.assert_equal(learned(pile, "prototype", shuffled)[0].pile, head.unlabelled)
     assert report.images + report.copies == MOST_IMAGES
-    assert len(head.pile["landmarks"]) == MOST_LANDMARKS
+    assert len(head.unlabelled["landmarks"]) == MOST_LANDMARKS
 
 
 def test_the_audit_is_the_inner_heads_and_a_wrong_label_is_not_spread():
