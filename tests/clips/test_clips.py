@@ -17,6 +17,8 @@ from tests.clips.filming import film, photo, scene, table, visit
 
 pytest.importorskip("av")
 
+ROUNDS = 15
+
 
 def answer(model_file, clip):
     (found,) = handful.load(model_file).classify([clip])
@@ -165,3 +167,16 @@ def test_a_detectors_event_counts_the_most_of_each_class_in_one_frame():
         ("fox", 1, 1),
     ]
     assert count_records(frame(0))[0]["count"] == 0
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".avi", ".mkv"])
+def test_a_damaged_clip_is_answered_or_is_an_error_row(model_file, tmp_path, suffix):
+    clip = film(tmp_path / f"a{suffix}", visit("ant", 3, 5, 3), second=0)
+    content, random, damaged = np.frombuffer(clip.read_bytes(), np.uint8), np.random.default_rng(0), []
+    for _ in range(ROUNDS):
+        changed = content.copy()
+        changed[random.integers(len(content), size=12)] = random.integers(256, size=12)
+        damaged.append(changed.tobytes())
+    events = handful.load(model_file).classify(damaged, per="event")
+    assert sum(event.files for event in events) == ROUNDS
+    assert any(event.label == "ant" for event in events)

@@ -200,7 +200,12 @@ def test_timelapse_gets_every_file_by_its_relative_name(run, model_file, card, t
 
 @pytest.mark.parametrize(
     "flags",
-    [["--event-gap", "5"], ["--per", "event", "--watch"], ["--per", "event", "--format", "timelapse"]],
+    [
+        ["--event-gap", "5"],
+        ["--per", "event", "--watch"],
+        ["--per", "frame", "--group-unknown"],
+        ["--per", "event", "--format", "timelapse"],
+    ],
 )
 def test_options_that_do_not_go_together_are_refused(run, model_file, card, flags):
     assert flags[0] in run("predict", model_file, card, *flags, status=2).err

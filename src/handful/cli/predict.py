@@ -121,7 +121,9 @@ def predict(
         per or (options.Per.EVENT if trap_format == options.CAMTRAP_DP else options.Per.FILE),
     )
     options.check_event_gap(event_gap, per)
-    _check_per(per, trap_format or annotations, {"--watch": watch, "--counts": counts})
+    _check_per(
+        per, trap_format or annotations, {"--watch": watch, "--counts": counts}, bool(draw or heatmaps or group_unknown)
+    )
     heatmaps, picture_column = (draw, "drawing") if draw else (heatmaps, "heatmap")
     _check_options(output, group_unknown, resume, ray)
     if watch:
@@ -265,7 +267,7 @@ def _shown(lists: list[str]) -> list[str]:
     return names
 
 
-def _check_per(per: options.Per, tools_format: str | None, flags: dict[str, bool]) -> None:
+def _check_per(per: options.Per, tools_format: str | None, flags: dict[str, bool], is_by_file: bool) -> None:
     """Another tool's format has its own rows, and a watch never knows that an event is over."""
     if tools_format and per != (options.Per.EVENT if tools_format == options.CAMTRAP_DP else options.Per.FILE):
         raise typer.BadParameter(f"--per {per} does not go with --format {tools_format}")
@@ -273,6 +275,8 @@ def _check_per(per: options.Per, tools_format: str | None, flags: dict[str, bool
         raise typer.BadParameter(f"--format {tools_format} does not go with {' or '.join(flags)}")
     if flags["--watch"] and per is not options.Per.FILE:
         raise typer.BadParameter(f"--per {per} does not go with --watch")
+    if is_by_file and per is options.Per.FRAME:
+        raise typer.BadParameter("--per frame does not go with --draw, --heatmaps or --group-unknown")
 
 
 def _check_task(model: Model, annotations: str | None, needs_a_list: bool, flags: dict[str, Any]) -> None:
