@@ -1,4 +1,4 @@
-"""What an unlabelled pile gains and costs.
+"""What unlabelled images gain and cost.
 
 python -m benchmarks.classify.unlabelled IMAGES [--draws 20] [--sets NAME ...]
 
@@ -24,7 +24,7 @@ from handful.heads.threshold import threshold_for
 from handful.heads.unlabelled import UnlabelledHead, learn_unlabelled
 
 EXAMPLES, PILE, MOST_CLASSES, RATE = 5, 25, 20, 0.05
-PILES = ("strangers", "no strangers", "lopsided", "40 images", "another set")
+PILES = ("with unknowns", "no unknowns", "lopsided", "40 images", "another set")
 Labelled = tuple[np.ndarray, np.ndarray]
 
 

@@ -107,7 +107,7 @@ def test_what_is_kept_owes_nothing_to_the_labels_and_does_not_grow_with_the_pile
     pile = images([400] * KINDS, seed=1)[0]
     head, examples, report = learned(pile, "prototype")
     shuffled = replace(examples, labels=np.random.default_rng(0).permutation(examples.labels))
-    np.testing.assert_equal(learned(pile, "prototype", shuffled)[0].pile, head.unlabelled)
+    np.testing.assert_equal(learned(pile, "prototype", shuffled)[0].unlabelled, head.unlabelled)
     assert report.images + report.copies == MOST_IMAGES
     assert len(head.unlabelled["landmarks"]) == MOST_LANDMARKS
 

@@ -25,7 +25,9 @@ ENOUGH_HELD_OUT = 300
 MINGLING = (0.3, 0.8)
 EVENNESS = (0.45, 0.85)
 SHORTFALL = (-0.18, 0.32)
-LEAST_SHORTFALL = 0.1  # Below this there is no sign of unknowns, and the unknown score stays that of the inner head.
+# A smaller shortfall is no sign of unknowns, and the unknown score then stays that of the inner head. It is measured on
+# the examples, so few of them need a larger one: this much over the root of their number.
+LEAST_SHORTFALL, SHORTFALL_NOISE = 0.1, 0.75
 CLASS_SHARE = 0.7  # the unlabelled set's say in the class, at full trust
 CLASS_SCALE = 9.0  # turns its regression into logits
 UNKNOWN_SHARE = 0.67  # its say in the unknown score, where it holds unknowns
@@ -72,7 +74,7 @@ class UnlabelledHead(WrappingHead):
         super().__init__(with_groups(head))
         self.unlabelled = {name: array.astype(np.float64) for name, array in unlabelled.items()}
 
-    def fit(self, examples: Examples, least_shortfall: float = LEAST_SHORTFALL) -> UnlabelledFit:
+    def fit(self, examples: Examples, needs_sign: bool = True) -> UnlabelledFit:
         inner = self.head.fit(examples)
         own: dict[str, np.ndarray | float] = {}
         trust = unknowns_trust = 0.0
@@ -80,7 +82,8 @@ class UnlabelledHead(WrappingHead):
             trust = _ramp(spread.mingling, MINGLING)
             # With one example a class the threshold cannot be set afresh, so the unknown score must stay as it is.
             score_trust = trust * _ramp(spread.evenness, EVENNESS) * (examples.groups_a_class().max() > 1)
-            score_trust *= spread.shortfall > least_shortfall
+            least = max(LEAST_SHORTFALL, SHORTFALL_NOISE / np.sqrt(examples.groups_a_class().sum()))
+            score_trust *= spread.shortfall > least or not needs_sign
             unknowns_trust = float(score_trust * _ramp(spread.shortfall, SHORTFALL))
             if trust:
                 own = self._for_classes(spread, trust)
@@ -156,6 +159,6 @@ class UnlabelledHead(WrappingHead):
             return self.head.held_out(examples, fit.inner)
 
         def state_of(rest: np.ndarray) -> dict[str, np.ndarray]:
-            return self.fit(examples.subset(rest)[0], least_shortfall=-np.inf).state
+            return self.fit(examples.subset(rest)[0], needs_sign=False).state
 
         return hold_out_in_folds(self, examples, fit, state_of, budget, ENOUGH_HELD_OUT)
