@@ -4,8 +4,8 @@ python -m benchmarks.classify.promises IMAGES [--only PART ...]
 
 A task has up to 8 classes of one set, and the images that are no examples are the truth. Figures are percentages.
 
-estimate: 5 things a class, as single photos, with 30% wrong labels, with shuffled ones, or as bursts of four that
-    `auto` must find. `held` is the share of 95% intervals that hold the true accuracy, and `accuracy_said` the share
+estimate: 5 objects a class, with shuffled labels, or as bursts of four that `auto` must find; verdict.py has the other
+    cases. `held` is the share of 95% intervals that hold the true accuracy, and `accuracy_said` the share
     of tasks whose figure is called accuracy. `off_by` and `far_off` (over 10 points) are of those figures.
 counts: piles in which each class is half as common as the one before. An error is the share of a pile that is in the
     wrong row. `weak` are the tasks whose model is right for under 75%.
@@ -30,7 +30,7 @@ from handful.encoders import DEFAULT_ENCODER
 from handful.metrics.estimate import Estimate
 
 TASKS, MOST_CLASSES, EXAMPLES = 100, 8, 5
-WRONG, WEAK, FAR = 0.3, 0.75, 0.1
+WEAK, FAR = 0.75, 0.1
 PILE, COMPARED, SAMPLES = 200, 100, 10  # images; images; samples for each pair of models
 Rows = Iterator[dict[str, object]]
 Sets = list[list[np.ndarray]]
@@ -43,16 +43,9 @@ def tasks(sets: Sets, count: int = TASKS) -> Iterator[tuple[list[np.ndarray], np
         yield [random.permutation(classes[n]) for n in random.permutation(len(classes))[:MOST_CLASSES]], random
 
 
-def estimated(decks: list[np.ndarray], labelling: str, random: np.random.Generator) -> tuple[Estimate, float]:
+def estimated_on_shuffled(decks: list[np.ndarray], random: np.random.Generator) -> tuple[Estimate, float]:
     vectors, labels = stacked([deck[:EXAMPLES] for deck in decks])
-    if labelling == "shuffled":
-        labels = random.permutation(labels)
-    if labelling == "wrong":
-        rows = random.permutation(len(labels))[: round(WRONG * len(labels))]
-        labels[rows] = (labels[rows] + random.integers(1, len(decks), len(rows))) % len(decks)
-    model = EmbeddingClassifier().fit(vectors, labels)
-    truth = model.score(*stacked([deck[EXAMPLES:] for deck in decks]))
-    return model.estimate(), 1 / len(decks) if labelling == "shuffled" else truth
+    return EmbeddingClassifier().fit(vectors, random.permutation(labels)).estimate(), 1 / len(decks)
 
 
 def estimated_on_bursts(images: Path, seed: int, folder: Path) -> tuple[Estimate, float]:
@@ -78,8 +71,7 @@ def estimate_row(name: str, results: list[tuple[Estimate, float]]) -> dict[str, 
 
 
 def estimate(images: Path, sets: Sets) -> Rows:
-    for labelling in ("clean", "wrong", "shuffled"):
-        yield estimate_row(labelling, [estimated(decks, labelling, random) for decks, random in tasks(sets)])
+    yield estimate_row("shuffled", [estimated_on_shuffled(decks, random) for decks, random in tasks(sets)])
     with tempfile.TemporaryDirectory() as folder:
         yield estimate_row("bursts", [estimated_on_bursts(images, seed, Path(folder)) for seed in range(TASKS)])
 
