@@ -28,7 +28,7 @@ export function Browser({ view }) {
   const layout = useLayout(view, Boolean(open || store.dialog || selected.size));
   const grid = useGrid(scroller, layout.sections);
   const { pick, onScroll } = useNavigation({ scroller, layout, grid, selection, open });
-  const choices = useMemo(() => choicesFrom(view), [layout.address, store.images]);
+  const choices = useMemo(() => choicesFrom(view), [layout.address, !open && store.images]); // the viewer covers them
   const unlabelled = view.screen === "new";
 
   const tabStop = grid.boxes.has(cursor) ? cursor : layout.ids[0];
