@@ -62,6 +62,10 @@ def folders(tmp_path_factory):
     for kind in KNOWN:
         for number in range(6):
             draw(kind, random).save(root / "pile" / f"{kind}-{number}.png")
+    for table, folder in (("farms.csv", "photos"), ("test.csv", "test-photos")):
+        files = [file.relative_to(root) for file in find_images([root / folder]) if file.parent.name != folder]
+        rows = (f"{file.as_posix()},{file.parent.name},{at % 3},{at % 2}" for at, file in enumerate(files))
+        (root / table).write_text("\n".join(["path,label,farm,camera", *rows]))
     return root
 
 
@@ -76,7 +80,7 @@ def name_half_of_the_pile():
 def test_the_commands_and_snippets_run(page, folders, run, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(folders, tmp_path / "work"))
     name_half_of_the_pile()
-    if page.stem in ("deploy", "export", "large-jobs"):
+    if page.stem in ("deploy", "evaluate", "export", "large-jobs"):
         run("fit", "photos", "-o", "parts.handful")
     for words in commands_on(page):
         if words[0] == "serve" or (words[0] == "review" and "--export" not in words):

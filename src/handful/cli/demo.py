@@ -23,20 +23,20 @@ def demo(
     options = FitOptions(encoder=encoder or FitOptions.encoder, groups=NO_GROUPS)
     if output is None:
         with tempfile.TemporaryDirectory() as folder:
-            _run(Path(folder), options)
+            _run(Path(folder), options, with_report=False)
             _inspect(Path(folder, "inspection"), options)
             _count(Path(folder, "counting"), options)
         say("To keep the images, the model and a report with pictures: handful demo -o handful-demo")
         return
     if any((output / name).exists() for name in WRITTEN):
         raise InputError(f"{output} already holds files that the demo would write: give a new folder.")
-    _run(output, options)
+    _run(output, options, with_report=True)
     _inspect(output / "inspection", options)
     _count(output / "counting", options)
     say(f"Open {output / 'report.html'}. Beside it lie the images, demo.handful, heat maps and drawn boxes.")
 
 
-def _run(root: Path, options: FitOptions) -> None:
+def _run(root: Path, options: FitOptions, with_report: bool) -> None:
     from handful.demo.drawing import KNOWN, PLANTED, write_demo
     from handful.model.model_file import load_model, save_model
     from handful.model.pipeline import Pipeline
@@ -53,7 +53,8 @@ def _run(root: Path, options: FitOptions) -> None:
     paths = model.examples.paths
     save_model(model, root / "demo.handful")
     summary = summarise(model)
-    write_audit_page(root / "report.html", "The demo's examples", model, summary, notes)
+    if with_report:
+        write_audit_page(root / "report.html", "The demo's examples", model, summary, notes)
     tell_findings(model, summary)
 
     say()

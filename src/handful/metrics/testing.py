@@ -125,12 +125,12 @@ class TestRun:
     def leakage_warnings(self) -> list[str]:
         """Warnings that the model has seen some of these images, or the objects in them."""
         kinds = {
-            "the model's own examples": self.copies.sum(),
-            "other shots of objects that its examples show": self.leaked.sum(),
+            ("one of the model's own examples", "the model's own examples"): self.copies.sum(),
+            ("another shot of an example's object", "other shots of objects that its examples show"): self.leaked.sum(),
         }
         return [
-            f"{count:,} of these images are {kind}, which flatters the figures."
-            for kind, count in kinds.items()
+            f"{count:,} of these images {f'is {one}' if count == 1 else f'are {several}'}, which flatters the figures."
+            for (one, several), count in kinds.items()
             if count
         ]
 
