@@ -29,7 +29,7 @@ def test_fit_says_what_it_found(fit, patterns):
     _, said = fit(patterns)
     assert re.search(r"ant/wrong.png +ant +mislabelled +[\d.]+ +looks like bee", said)
     assert re.search(r"Expect about 96% right .* from 8\d% to 100%, going by tests on 25 examples.* expect 100%", said)
-    assert "Next, check the suspect in handful review" in said
+    assert "Next, check the suspect with --report or handful review" in said
 
 
 @pytest.mark.parametrize("style", ["semicolon", "title", "xlsx"])

@@ -49,7 +49,7 @@ def test_each_way_of_stating_groups_gives_the_same_model(run, parts, tiny_encode
     said = run("fit", parts / source, "-o", parts / "m", "--encoder", tiny_encoder, "--groups", rule).out
     assert "24 photos show 12 different objects" in said
     assert "tests on 12 objects" in said
-    assert "It takes 19 different objects to promise 5%" in said
+    assert "To promise 5%, add 7 more different objects" in said
     expected = ImageClassifier(encoder=tiny_encoder).fit(parts / "parts", groups=np.arange(24) // 2)
     assert load(parts / "m").audit_.group.tolist() == expected.audit_.group.tolist() == [n // 2 for n in range(24)]
     assert load(parts / "m").threshold_ == expected.threshold_

@@ -115,3 +115,15 @@ def test_evaluate_takes_a_source_or_a_list(classifier, patterns, tmp_path):
     assert classifier.evaluate(paths, [path.parent.name for path in paths]).rows() == result.rows()
     with pytest.warns(UserWarning, match="25 of these images are the model's own"):
         classifier.evaluate(patterns)
+
+
+@pytest.mark.parametrize(("header", "cells"), [("split", ["train", "Test"]), ("is_valid", [False, True])])
+def test_a_frames_column_of_splits_keeps_the_test_rows_out_of_the_fit(patterns, tiny_encoder, header, cells):
+    pandas, paths = pytest.importorskip("pandas"), sorted(patterns.glob("*/?.png"))
+    frame = pandas.DataFrame({"path": paths, "label": [path.parent.name for path in paths]})
+    frame[header] = [cells[path.stem in "67"] for path in paths]
+    with pytest.warns(UserWarning, match="Left out 6 rows of other splits"):
+        model = ImageClassifier(encoder=tiny_encoder).fit(frame)
+    with pytest.warns(UserWarning, match="Left out 18 rows of other splits"):
+        assert (len(model.audit_), model.evaluate(frame).accuracy.total) == (18, 6)
+    assert len(ImageClassifier(encoder=tiny_encoder).fit(frame, reading={"split": "all"}).audit_) == 24

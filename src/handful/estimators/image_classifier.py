@@ -15,7 +15,7 @@ from sklearn.utils import Tags, TransformerTags
 
 from handful.errors import InputError, UnreadableImageError
 from handful.estimators.base import Classifier
-from handful.estimators.inputs import examples_of, images_of, warn, with_sites
+from handful.estimators.inputs import examples_of, images_of, in_split, warn, with_sites
 from handful.estimators.per import predictions_per
 from handful.features.featurizer import Featurizer
 from handful.features.samples import Features
@@ -74,6 +74,7 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
             options.unlabelled = unlabelled
         if others is not None:
             options.others = others
+        X = in_split(X, "train", reading, y, groups, sites)
         source = examples_of(X, y, groups, options.groups, decisions, reading)
         model, notes = fit(with_sites(source, X, sites, options.sites), options)
         if model.provenance.group_doubt:
@@ -88,6 +89,7 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
         self, X: Any, y: Any = None, *, groups: Any = None, sites: Any = None, reading: Mapping[str, str] | None = None
     ) -> Changes:
         """Take in more examples, given as to `fit`, of known or new classes; then fit again, in place."""
+        X = in_split(X, "train", reading, y, groups, sites)
         source = examples_of(X, y, groups, self._fitted.options.groups, None, reading)
         model, changes, notes = add_source(self._fitted, with_sites(source, X, sites, self._fitted.options.sites))
         warn(notes)
@@ -99,6 +101,7 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
     ) -> Evaluation:
         """Measure the model on labelled images, given as to `fit`. A class that it lacks counts as unknown."""
         rule, groups = (groups, None) if isinstance(groups, str) else (None, groups)
+        X = in_split(X, "test", reading, y, groups)
         run = run_test(self._fitted, examples_of(X, y, groups, rule or AUTO_GROUPS, reading=reading), rule=rule)
         warn(run.notes + run.leakage_warnings())
         return run.model.task.evaluate(run)
@@ -184,7 +187,10 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
         return FitOptions(**{declared.name: getattr(self, declared.name) for declared in fields(FitOptions)})
 
     def _test(self, source: Any) -> TestRun:
-        return run_test(self._fitted, examples_of(*source) if isinstance(source, tuple) else examples_of(source))
+        return run_test(
+            self._fitted,
+            examples_of(*source) if isinstance(source, tuple) else examples_of(in_split(source, "test", None)),
+        )
 
     def _predictions(self, X: Any) -> Iterable[Prediction]:
         files = images_of(X, self._fitted.task, with_clips=True)

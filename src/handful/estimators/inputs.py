@@ -15,6 +15,8 @@ from handful.images import ImageInput
 from handful.model.listing import GivenExamples, ListedExamples, StoredExamples
 from handful.model.options import AUTO_GROUPS, Location
 from handful.sources import LeftOut, SourceOptions, column_for, find_inputs, stands_for_images
+from handful.sources.columns import names_splits, split_of
+from handful.sources.splits import in_wanted_split
 from handful.tasks.task import Task
 
 COLOUR_CHANNELS = (1, 3, 4)
@@ -77,6 +79,23 @@ def examples_of(
         raise InputError("There are no images: give at least one.")
     check_labels(np.array(y, object, ndmin=1), "Image")
     return ListedExamples(images, labels, groups)
+
+
+def in_split(X: Any, wanted: str, reading: Mapping[str, str] | None, *row_for_row: Any) -> Any:
+    """A DataFrame's rows of the wanted split, as for a table. Anything else is returned as it is.
+
+    Args:
+        row_for_row: Labels or groups that were given beside it. If there are any, the caller has chosen the rows.
+    """
+    if not _is_frame(X) or any(given is not None for given in row_for_row):
+        return X
+    for header in filter(lambda header: names_splits(str(header)), X.columns):
+        splits = [split_of(str(cell), str(header)) for cell in X[header]]
+        kept = np.array(in_wanted_split(splits, splits, _source_options(reading or {}).split or wanted), bool)
+        if not kept.all():
+            warn([f"Left out {(~kept).sum():,} rows of other splits, by the column {header!r}."])
+            return X[kept] if hasattr(X, "loc") else X.filter(kept)  # pandas, or else Polars
+    return X
 
 
 def with_sites(source: GivenExamples, X: Any, sites: Any, rule: str | None) -> GivenExamples:

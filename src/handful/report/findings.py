@@ -86,6 +86,8 @@ def groups_summary(model: Model) -> list[str]:
         photos, how = int(model.examples.readable.sum()), " and ".join(way for way, used in ways.items() if used)
         objects = counted(found.groups, "object", "different objects")
         lines.append(f"The {photos:,} photos show {objects}, going by {how}. Shots of one object count once.")
+        if found.grouped_by_time or found.grouped_by_looks:
+            lines[-1] += " --report shows them; if they are wrong, use --groups."
         sizes = groups_by_class(model, model.examples.readable)
         if alone := [label for label in model.classes.tolist() if sizes[label] == 1]:
             lines.append(f"All photos of {some_of(alone)} show one object, which cannot be tested. Photograph another.")
@@ -145,7 +147,10 @@ def threshold_summary(model: Model, caught: float | None = None) -> str:
     if not asked:
         return f"{summary} No number of examples can promise 0%."
     kind = "different objects" if model.provenance.has_groups else "good examples"
-    return f"{summary} It takes {ceil(1 / asked - 1 - ROUNDING):,} {kind} to promise {100 * asked:.2g}%."
+    if f"{100 * rate:.2g}" == f"{100 * asked:.2g}":
+        return summary
+    more = max(ceil(1 / asked - 1 / rate - ROUNDING), 1)  # n held-out objects can promise 1 / (n + 1).
+    return f"{summary} To promise {100 * asked:.2g}%, add {more:,} more {kind if more > 1 else kind.removesuffix('s')}."
 
 
 def estimate_summary(model: Model, estimate: Estimate) -> list[str]:
@@ -165,9 +170,13 @@ def advice(model: Model, estimate: Estimate) -> list[str]:
     """What to do next, the most useful first."""
     steps = []
     if suspects := int(model.audit.suspect.sum()):
-        steps.append(f"check the {counted(suspects, 'suspect') if suspects > 1 else 'suspect'} in handful review")
+        steps.append(
+            f"check the {counted(suspects, 'suspect') if suspects > 1 else 'suspect'} with --report or handful review"
+        )
     if len(model.classes) > 1 and (wanting := classes_wanting_examples(model, estimate)):
-        steps.append(f"add examples of {some_of([label for label, _ in wanting])}")
+        steps.append(
+            f"add examples to the classes that are weakest or smallest: {some_of([label for label, _ in wanting])}"
+        )
     return [f"Next, {', and '.join(steps)}."] if steps else []
 
 

@@ -5,6 +5,8 @@ from typing import Any
 from handful.metrics.description import account, fingerprint
 from handful.model.model import Model
 
+FILE_WORDS = {"used": "used alone", "grouped": "used in groups"}
+
 
 def model_summary(model: Model, estimate: Any = None) -> list[str]:
     """What was found in the examples, and what to expect. `estimate` is the task's, if one was made."""
@@ -15,7 +17,7 @@ def provenance_lines(model: Model) -> list[str]:
     """What built the model, and from what."""
     found = model.provenance
     options = [f"groups {model.options.groups}", f"false-reject rate {model.false_reject_rate:.3g}"]
-    files = ", ".join(f"{count:,} {kind}" for kind, count in account(model).items())
+    files = ", ".join(f"{count:,} {FILE_WORDS.get(kind, kind)}" for kind, count in account(model).items())
     return [
         f"Encoder: {model.featurizer}; {sum(model.featurizer.spaces)} dimensions",
         model.task.rule_text(model),

@@ -81,6 +81,11 @@ def find_columns(header: Header, export: Export, request: Request, notes: list[s
     return Columns(path, folder, label, one_hot, split)
 
 
+def names_splits(header: str) -> bool:
+    """Whether a header is like `split`, `subset` or `is_valid`."""
+    return bool(_SPLIT_HEADER.fullmatch(header_key(header)) or _SPLIT_FLAG.fullmatch(header_key(header)))
+
+
 def split_of(cell: str, header: str) -> str | None:
     """The split that a cell of the column of splits names, or that it marks under a header such as `is_valid`."""
     flag = _SPLIT_FLAG.fullmatch(header_key(header))
