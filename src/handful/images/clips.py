@@ -90,7 +90,7 @@ class Clip:
     def digest(self) -> bytes:
         """The SHA-256 of the file."""
         with _opened(self._source) as stream:
-            return hashlib.file_digest(stream, "sha256").digest()  # type: ignore[call-overload, no-any-return]
+            return hashlib.file_digest(stream, "sha256").digest()  # type: ignore[call-overload]
 
     @property
     def capture(self) -> Capture:
