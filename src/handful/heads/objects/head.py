@@ -91,14 +91,20 @@ def count_threshold(scores: np.ndarray, objects: int) -> float:
     return float(THRESHOLDS[np.argmin(np.abs(excess))])
 
 
-def class_gains(candidates: Candidates, labels: np.ndarray, classes: int) -> np.ndarray:
-    """(classes,) factors that lift the scores of a class that is found less surely, so that one threshold suits all."""
-    found = candidates.matched >= 0
-    scores, labels, gains = candidates.scores[found], labels[candidates.matched[found]], np.ones(classes, np.float32)
-    for label in np.setdiff1d(labels, [NO_CLASS]):
-        own = scores[labels == label]
-        gains[label] = (np.median(scores) / np.median(own)) ** (len(own) / (len(own) + 1))
-    return (gains * GAIN_MARGIN).clip(1, MOST_GAIN)
+def class_gains(candidates: Candidates, probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """(classes,) factors that lift the scores of a class that is found less surely, so that one threshold suits all.
+
+    No class is lifted so far that more of it would be counted than the examples' `labels` hold.
+    """
+    found, gains = candidates.matched >= 0, np.ones(probabilities.shape[1], np.float32)
+    scores, drawn_as, closest = candidates.scores[found], labels[candidates.matched[found]], probabilities.argmax(1)
+    threshold = count_threshold(candidates.scores, int((labels != NO_CLASS).sum()))
+    for label in np.setdiff1d(drawn_as, [NO_CLASS]):
+        own = scores[drawn_as == label]
+        wanted = GAIN_MARGIN * (np.median(scores) / np.median(own)) ** (len(own) / (len(own) + 1))
+        allowed = threshold / count_threshold(candidates.scores[closest == label], int((labels == label).sum()))
+        gains[label] = min(wanted, allowed)
+    return gains.clip(1, MOST_GAIN)
 
 
 class ObjectHead(Head):
@@ -122,7 +128,7 @@ class ObjectHead(Head):
         frames = _Frames(examples)
         labels, is_object = examples.labels, examples.labels != NO_CLASS
         checked = is_object & frames.has_classmates()
-        states, candidates = frames.cross_validate(is_object)
+        states, candidates = frames.cross_validate(labels)
         stray = np.where(checked, frames.stray_suspicion(candidates), 0)
         misdrawn = np.where(checked, frames.misdrawn_suspicion(candidates), 0)
         unboxed = unboxed_suspicion(candidates)
@@ -131,18 +137,19 @@ class ObjectHead(Head):
         contents = frames.contents()
         naming = learn_names(contents, labels, frames.fold, trusted, checked)
         mislabelled = naming.wrong > SURE
-        if bad_box.any() or (unboxed > SURE).any():
-            states, candidates = frames.cross_validate(trusted, [part[unboxed > SURE] for part in candidates[:2]])
+        believed = np.select([bad_box, mislabelled], [NO_CLASS, naming.rival], labels)
+        if (believed != labels).any() or (unboxed > SURE).any():
+            states, candidates = frames.cross_validate(believed, [part[unboxed > SURE] for part in candidates[:2]])
         means, known = contents.means(len(labels)), trusted & ~mislabelled
         probabilities = frames.probabilities(candidates, naming)
-        gains = class_gains(candidates, np.where(known, labels, NO_CLASS), labels.max() + 1)
+        gains = class_gains(candidates, probabilities, believed)
         candidates = candidates._replace(scores=(candidates.scores * (probabilities @ gains)).clip(0, 1))
         state = states[-1] | {"class_weights": naming.weights[-1], "class_gains": gains}
         state |= bank_of(means[trusted], labels[trusted])
         return Fit(
             state,
             suspicion=np.max([stray, misdrawn, naming.wrong], axis=0),
-            believed=np.select([bad_box, mislabelled], [NO_CLASS, naming.rival], labels),
+            believed=believed,
             checked=checked | ~is_object,
             details={"stray": stray, "badly_drawn": misdrawn, "wrong_label": naming.wrong},
             held_out=frames.held_out(candidates, probabilities.argmax(1), means, trusted, known & checked),
@@ -228,11 +235,12 @@ class _Frames:
         return Contents.of(views, [self.rows[frame] for frame in frames], [name != PLAIN for name in names])
 
     def cross_validate(
-        self, trusted: np.ndarray, ignored: Sequence[np.ndarray] = ()
+        self, labels: np.ndarray, ignored: Sequence[np.ndarray] = ()
     ) -> tuple[list[dict[str, np.ndarray]], Candidates]:
-        """Learn from the trusted boxes. All that were drawn are used to judge the candidates."""
-        counts = np.bincount(self.labels[trusted], minlength=self.labels.max() + 1).clip(1)
-        views = self._views(trusted * np.sqrt(counts.max() / counts).clip(1, MOST_WEIGHT)[self.labels], ignored)
+        """Learn from the boxes that have a class in `labels`. All that were drawn are used to judge the candidates."""
+        trusted = labels != NO_CLASS
+        counts = np.bincount(labels[trusted], minlength=self.labels.max() + 1).clip(1)
+        views = self._views(trusted * np.sqrt(counts.max() / counts).clip(1, MOST_WEIGHT)[labels], ignored)
         states, maps = learn([view for _, _, view in views], self.fold.max() + 1)
         parts = [
             self._judged(frame, network.detect(states[view.fold], view.levels, its_maps))
