@@ -59,6 +59,11 @@ def test_the_threshold_leaves_as_many_candidates_as_there_are_objects():
     assert count_threshold(np.array([0.9, 0.7]), 2) == pytest.approx(0.35, abs=0.02)
 
 
+def test_one_missing_box_does_not_move_the_threshold_out_of_a_gap():
+    scores = np.concatenate([np.linspace(0.6, 0.8, 40), np.linspace(0.1, 0.3, 40)])
+    assert count_threshold(scores, 39) == pytest.approx(0.45, abs=0.05)
+
+
 @pytest.mark.parametrize(
     ("sides", "sizes", "follows"),
     [([1000, 2000, 3000], [30, 30, 30], "pixels"), ([1000, 2000, 3000], [30, 60, 90], "frame")],

@@ -22,7 +22,7 @@ MOST_WEIGHT = 6  # of an object of a rare class
 MOST_GAIN, GAIN_MARGIN = 2.5, 0.9  # A class that lies within the margin of the others is left alone.
 LEAST_SCORE = 0.1  # of the threshold; below this a candidate is noise
 THRESHOLDS, SCORE_BLUR = np.linspace(LEAST_SCORE, 0.95, 171), 0.02
-SLOPES, MISSING_SHARES = (10, 20, 40), (0.01, 0.03, 0.1, 0.2, 0.3)
+SLOPES, MISSING_SHARES = (10, 20, 40, 80), (0.01, 0.03, 0.1, 0.2, 0.3)
 MISSING_DOUBT = 10  # the log likelihood by which a share of 1 would have to be the better explanation
 FLUKE = 0.01  # the chance that a candidate of any score happens to fit a box
 STRAY_SUPPORT = 0.3  # A box with under this share of its class's usual support is stray.
@@ -84,11 +84,14 @@ class Candidates(NamedTuple):
 def count_threshold(scores: np.ndarray, objects: int) -> float:
     """The score above which there are as many candidates as objects, so that a count is right on average.
 
-    Each score is blurred a little, so that the threshold does not hang on one candidate and keeps clear of a cluster.
+    Each score is blurred a little. A threshold among many scores costs as much as a small error of the count, so
+    that one missing box does not move it out of a clear gap and into the objects.
     """
-    scores = np.append(scores, np.zeros(objects + 1))
-    excess = [scipy.special.expit((scores - tried) / SCORE_BLUR).sum() - objects for tried in THRESHOLDS]
-    return float(THRESHOLDS[np.argmin(np.abs(excess))])
+    scores, costs = np.append(scores, np.zeros(objects + 1)), []
+    for tried in THRESHOLDS:
+        above = scipy.special.expit((scores - tried) / SCORE_BLUR)
+        costs.append((above.sum() - objects) ** 2 + 4 * (above * (1 - above)).sum())
+    return float(THRESHOLDS[np.argmin(costs)])
 
 
 def class_gains(candidates: Candidates, probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
