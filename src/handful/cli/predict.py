@@ -250,7 +250,8 @@ def _telling_drift(rows: Rows, model: Model, model_file: Path) -> Rows:
 
 
 def _tell_outcomes(model: Model, counts: Counter[str]) -> None:
-    note(", ".join(f"{counts[outcome]:,} {said}" for outcome, said in model.task.outcomes.items()) + ".")
+    told = {outcome: said for outcome, said in model.task.outcomes.items() if counts[outcome] or outcome != "error"}
+    note(", ".join(f"{counts[outcome]:,} {said}" for outcome, said in told.items()) + ".")
 
 
 def _check_options(output: Path | None, group_unknown: bool, resume: bool, ray: str | None) -> None:
