@@ -90,6 +90,7 @@ def test_the_page_the_file_the_saved_model_and_a_fresh_fit_agree(
         queries = [pattern(kind, 90) for kind in range(6)]
         assert list(saved.classify(queries)) == list(fitted.classify(queries))
         settle(page)  # the page has been open all along, and has followed by differences
+        sizes -= Counter(cat=1)  # The page counts as `handful info` does, without the unreadable cat/void.png.
         expect(page.locator("#filters .count").first).to_have_text(str(sizes.total()))
         for label, size in sizes.items():
             expect(page.locator("#classes").get_by_title(label, exact=True).locator(".count")).to_have_text(str(size))

@@ -3,7 +3,6 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from math import ceil
 from pathlib import Path
 from typing import Any
 
@@ -149,7 +148,7 @@ def threshold_summary(model: Model, caught: float | None = None) -> str:
     kind = "different objects" if model.provenance.has_groups else "good examples"
     if f"{100 * rate:.2g}" == f"{100 * asked:.2g}":
         return summary
-    more = max(ceil(1 / asked - 1 / rate - ROUNDING), 1)  # n held-out objects can promise 1 / (n + 1).
+    more = max(round(1 / asked - 1 / rate), 1)  # n held-out objects can promise 1 / (n + 1).
     return f"{summary} To promise {100 * asked:.2g}%, add {more:,} more {kind if more > 1 else kind.removesuffix('s')}."
 
 

@@ -1,0 +1,60 @@
+"""The fixtures of model file 3, and the script that wrote them.
+
+    python -m tests.release.format_3
+
+They stand for users' files, so they are never written again.
+"""
+
+from dataclasses import asdict
+
+from PIL import Image
+
+from handful import ImageClassifier, ObjectDetector, load
+from tests.making import pattern, write_tiny_encoder
+from tests.release.format_2 import LABELS, QUERIES
+from tests.release.using import HERE, answers, scratch_folder, write_json
+
+FOLDER = HERE / "stored_3"
+PLACES = [(10, 12), (70, 20), (30, 70), (76, 74)]
+SIDE = 36
+
+
+def scene(variant):
+    """Three patterned squares on a grey ground, and their boxes."""
+    frame, boxes = Image.new("RGB", (126, 126), "grey"), []
+    for number, (x, y) in enumerate(PLACES[: variant % 4] + PLACES[variant % 4 + 1 :]):
+        frame.paste(pattern(number % 2, variant, (SIDE, SIDE)), (x, y))
+        boxes.append((("ant", "bee")[number % 2], x, y, x + SIDE, y + SIDE))
+    return frame, boxes
+
+
+def stored_answers(name):
+    model = load(FOLDER / f"{name}.handful")
+    if name == "detection":
+        found = [[one.label, one.x0, one.y0, one.x1, one.y1] for one in model.detect(scene(9)[0])]
+        return {"objects": found, "labels": model.audit_.label.tolist()}
+    columns = [list(asdict(answer).values())[7:] for answer in model.classify(QUERIES)]
+    return answers(model, QUERIES) | {"further_columns": columns}
+
+
+def write_models(tiny):
+    images, exact = [pattern(kind, n) for kind in (0, 1) for n in range(6)], {"speed": "exact", "groups": "none"}
+    more = {"unlabelled": [pattern(kind, n) for kind in (0, 1, 3) for n in range(20, 30)], "others": [pattern(4, 0)]}
+    evidence = ImageClassifier(encoder=tiny, head="ideal").fit(images, LABELS, sites=[0, 1, 2] * 4, **more)
+    evidence.add([pattern(2, n) for n in range(3)], ["cat"] * 3)
+    models = {
+        "evidence": evidence,
+        "inspection": ImageClassifier(good="ant", scale=1, **exact).fit(images[:8], LABELS[:8]),
+        "screening": ImageClassifier(empty="ant", **exact).fit(images[3:9], LABELS[3:9]),
+        "detection": ObjectDetector(**exact).fit(*zip(*map(scene, range(4)), strict=True)),
+    }
+    for name, model in models.items():
+        model.save(FOLDER / f"{name}.handful")
+    return {name: stored_answers(name) for name in models}
+
+
+if __name__ == "__main__":
+    FOLDER.mkdir()
+    (FOLDER / ".gitattributes").write_text("* -text\n")
+    with scratch_folder() as scratch:
+        write_json(FOLDER / "pinned.json", write_models(write_tiny_encoder(scratch / "tiny.onnx")))
