@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from handful.errors import UnreadableImageError
-from handful.images import decode
+from handful.images import decode, find_reading
 
 # Short of white, so that stretching to the brightest pixel would show.
 PICTURE = np.random.default_rng(0).integers(0, 200, (40, 50, 3), np.uint8)
@@ -135,3 +135,10 @@ def test_brighter_values_never_come_out_darker(kind, data):
     values[0, 0] = 1
     seen = np.asarray(decode(np.sort(values)), int)[0, :, 0]
     assert (np.diff(seen) >= 0).all()
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("ends", [(0, 5e-324), (0, 1e-310)])
+def test_values_at_the_limits_of_a_float_give_a_picture(ends):
+    values = np.repeat(np.array(ends, np.float64), 128).reshape(16, 16)
+    assert decode(values, None, find_reading([values, values.T])).size == (16, 16)

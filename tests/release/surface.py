@@ -25,7 +25,9 @@ OPTION = re.compile(r"(?P<flags>-[\w-]+(?:, -[\w-]+)*)(?: (?P<value>\S+))?")
 def python_names(run, folder):
     model = handful.load(MODEL)
     results = {"Audit": model.audit_, "Prediction": model.classify([NEW / "0.png"])[0], "Changes": model.remove([0])}
-    found = {kind: [name for name in dir(value) if not name.startswith("_")] for kind, value in results.items()}
+    pages = (HERE.parents[1] / "docs" / f"{page}.md" for page in ("python", "classify"))
+    documented = set(re.findall(r"`(\w+)[`(]", "".join(page.read_text("utf-8") for page in pages)))
+    found = {kind: [name for name in dir(value) if name in documented] for kind, value in results.items()}
     fitted = [name for name in dir(model) if name.endswith("_") and not name.startswith("_")]
     return {"import": names.import_paths(), "a fitted estimator": fitted} | found
 

@@ -159,6 +159,8 @@ def test_every_option_is_carried_by_its_declaration_alone(tiny, tmp_path):
         options = replace(FitOptions(), **{declared.name: value})
         record = options_record(replace(tiny, options=options), lambda option, path: "here")
         expected = {Path: {"file": "here"}, list[Path]: [{"file": "here"}]}.get(declared.metadata["flag"], value)
+        if declared.name == "sites":  # The exported table states each site, whatever rule found it.
+            expected = "column:site"
         assert json.loads(json.dumps(record)) == ({} if declared.name in NOT_CARRIED else {declared.name: expected})
 
 

@@ -26,6 +26,7 @@ STRAY_SPANS = 3  # an example that reaches this many spans beyond the others is 
 LEAST_FILL = 1 / 4  # data that spans this much of a usual range, such as 12 bits, keeps that range
 LEAST_NOISE_SPANS = 32  # a channel is stretched no further than leaves its noise faint
 FEW_COUNTS = 256  # among values below this, 0 is a measurement too
+LEAST_SPAN = 1e-300  # Dividing by less would overflow a float64.
 STEPS = 64  # black and white are rounded to about this part of the span, so that one more example seldom moves them
 MOST_MEDIAN_VALUES = 1 << 24  # a median of more values is taken over some of the rows
 
@@ -87,7 +88,7 @@ def _eight_bits(channel: Channel, reading: Reading, checked: bool) -> np.ndarray
             _check_scale(channel, black, white, reading.get("reach", {}).get(kind, (black, white)))
     # The examples of a model without `layouts` were read with the mark for no data as one more value.
     blackens = channel.no_data is not None and (kind is None or "layouts" in reading)
-    gain = 255 / (white - black) if white > black else 0.0
+    gain = 255 / (white - black) if white - black > LEAST_SPAN else 0.0
     pixels = np.empty(channel.values.shape, np.uint8)
     for rows in strips_of(pixels):
         strip = np.nan_to_num(channel.values[rows].astype(np.float64), nan=black).clip(black, white)
@@ -293,7 +294,7 @@ def find_levels(measures: Mapping[str, Sequence[Measure]]) -> dict[str, list[flo
         if "channel" in kind:
             noise = float(np.median([measure.noise for measure in measures[kind]]))
             high = max(high, low + min(LEAST_NOISE_SPANS * noise, widest))
-        if high > low:
+        if LEAST_SPAN < high - low < math.inf:
             step = 2.0 ** math.floor(math.log2(high - low) - math.log2(STEPS))
             levels[kind] = [math.floor(low / step) * step, math.ceil(high / step) * step]
     return levels

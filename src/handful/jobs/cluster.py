@@ -34,10 +34,12 @@ def connected(address: str) -> Iterator[None]:
             except (ConnectionError, ValueError, RuntimeError) as error:
                 cause = str(error).strip().partition("\n")[0].rstrip(".")
                 raise InputError(f"Ray at {address} cannot be used ({cause}): check it with ray status.") from error
-        try:
-            yield
-        finally:
-            ray.shutdown()
+        # Ray reports a worker's death on standard output, among the rows, even without `log_to_driver`.
+        with patch("ray._private.worker.print_to_stdstream", create=True):
+            try:
+                yield
+            finally:
+                ray.shutdown()
 
 
 def private_environment(home: Path) -> dict[str, str]:
