@@ -104,6 +104,7 @@ def _inspect(root: Path, options: FitOptions) -> None:
     rows = zip(new, with_heatmaps(root / "heatmaps", answers, model), strict=True)
     shown = (row | {"shows": part.shows, "label": row["label"] or row["status"]} for part, row in rows)
     write_rows(("shows", "decision", "label", "defect_score", "x", "y"), shown)
+    say("A part for review goes to a person. Few good examples make the pass limit cautious; see --review-rate.")
     say()
 
 
