@@ -335,3 +335,12 @@ def test_any_id_finds_its_own_file(ids):
         root = write(Path(folder), [f"deep/down/{name}.png" for name in ids])
         found = read(root, json_lines({"id": name, "label": "a"} for name in ids))
     assert found.names == [f"deep/down/{name}.png" for name in ids]
+
+
+def test_an_xls_stream_that_claims_more_than_its_file_holds_is_refused(root):
+    pytest.importorskip("xlrd")
+    content = bytearray((Path(__file__).parent / "stored" / "labels.xls").read_bytes())
+    content[4612] = content[4616] = content[4620] = 0  # Its sectors now form a ring.
+    content[5371] = 14  # And it claims 235 MB.
+    with pytest.raises(InputError, match="damaged"):
+        read(root, bytes(content))

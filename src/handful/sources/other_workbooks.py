@@ -45,7 +45,10 @@ def _xls_grids(content: bytes) -> dict[str, Grid]:
     import xlrd
 
     container = olefile.OleFileIO(io.BytesIO(content))  # xlrd's own reader would follow a ring of sectors for ever
-    records = container.openstream("Workbook" if container.exists("Workbook") else "Book").read()
+    stream = "Workbook" if container.exists("Workbook") else "Book"
+    if max(container.get_size(stream), container.root.size) > len(content):  # A ring would be read up to that size.
+        raise ValueError("a stream is larger than the file")
+    records = container.openstream(stream).read()
     book = xlrd.open_workbook(file_contents=records, ragged_rows=True, logfile=io.StringIO())
 
     def value(cell: Any) -> Any:
