@@ -81,18 +81,26 @@ def _run(root: Path, options: FitOptions, with_report: bool) -> None:
     say()
 
 
+def _left_out(part: str, options: FitOptions) -> bool:
+    """Whether the encoder cannot serve this part of the demo, which the reader is then told."""
+    from handful.model.pipeline import Pipeline
+
+    try:
+        Pipeline.of(options)
+    except EncoderError as error:
+        say(f"The part on {part} is left out. {error}")
+        return True
+    return False
+
+
 def _inspect(root: Path, options: FitOptions) -> None:
     from handful.demo.inspection import GOOD, write_parts
     from handful.jobs.heatmaps import with_heatmaps
     from handful.jobs.rows import answer_rows
     from handful.model.model_file import save_model
-    from handful.model.pipeline import Pipeline
 
     options = replace(options, good=GOOD)
-    try:
-        Pipeline.of(options)
-    except EncoderError as error:
-        say(f"The part on inspection is left out. {error}")
+    if _left_out("inspection", options):
         return
     say(f"4. Inspection, with --good {GOOD}: one scratched plate lies among the good examples, and none is stained")
     new = [part for part in write_parts(root) if part.label is None]
@@ -113,13 +121,9 @@ def _count(root: Path, options: FitOptions) -> None:
     from handful.jobs.heatmaps import with_heatmaps
     from handful.jobs.rows import answer_rows
     from handful.model.model_file import save_model
-    from handful.model.pipeline import Pipeline
 
     options = replace(options, task=TASK_FOR_BOXES)
-    try:
-        Pipeline.of(options)
-    except EncoderError as error:
-        say(f"The part on counting is left out. {error}")
+    if _left_out("counting", options):
         return
     say("5. Counting, from a table of boxes: the first tray has a wrong label, and the second lacks a box")
     new = write_counting_demo(root)
