@@ -3,6 +3,7 @@
 import json
 import shutil
 import warnings
+from contextlib import closing
 
 import numpy as np
 import onnxruntime
@@ -15,6 +16,13 @@ from handful.heads import HEADS, Examples
 from handful.heads.backgrounds import BackgroundHead, background_directions, packed_shifts, without
 from handful.images.foreground import in_place_of, on_rim_of, outline, stands_out
 from handful.model import backgrounds
+from handful.model.listing import StoredExamples
+from handful.model.options import FitOptions
+from handful.model.pipeline import Pipeline
+from handful.model.reading import read_source
+from handful.review.actions import Action
+from handful.review.library import with_loose_images
+from handful.review.session import Session
 from tests.making import clusters
 
 SETS = "neu_steel", "grocery", "clothing"
@@ -147,6 +155,22 @@ def test_unlabelled_images_do_not_teach_the_backgrounds_again(confounded, tiny_e
     with pytest.warns(UserWarning, match="would teach the backgrounds"):
         fitted = ImageClassifier(encoder=tiny_encoder, groups="none", unlabelled=unlabelled).fit(confounded)
     assert fitted.score(SWAPPED, TRUTH) > 0.9
+
+
+def test_a_review_tests_the_backgrounds_of_the_labels_that_it_is_given(confounded, tiny_encoder, tmp_path):
+    loose, output = tmp_path / "loose", tmp_path / "m.handful"
+    loose.mkdir()
+    for file in confounded.glob("*/*.png"):
+        shutil.copy(file, loose / f"{file.parent.name}-{file.name}")
+    options = FitOptions(encoder=tiny_encoder, groups="none")
+    source = StoredExamples(loose, may_be_new=True, allow_unlabelled=True)
+    with closing(Session(with_loose_images(read_source(source, Pipeline.of(options))), output)) as session:
+        images = session.ledger.snapshot.images
+        session.act(Action(kind="label", ids=images.ids, labels=[name[:3] for name in images.table.names]))
+    reviewed, fitted = load(output), ImageClassifier(encoder=tiny_encoder, groups="none").fit(loose)
+    assert reviewed.score(SWAPPED, TRUTH) > 0.9
+    assert reviewed.estimate().follows_background == fitted.estimate().follows_background
+    assert reviewed.threshold_ == pytest.approx(fitted.threshold_)
 
 
 def test_without_an_alarm_few_composites_are_made_and_no_answer_changes(tiny_encoder, tmp_path, monkeypatch):

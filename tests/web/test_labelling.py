@@ -15,6 +15,7 @@ PHOTOS_A_CLASS, TESTED_A_CLASS, MOST_DECISIONS = 30, 10, 60
 def label(page, class_of, decisions):
     """Name suggestions and strike out wrong look-alikes, by keyboard, until that many decisions are made."""
     while decisions >= 2:
+        settle(page)  # What is asked next then follows from the decisions, and not from the machine's speed.
         expect(page.locator("#skip")).to_be_enabled()
         name = class_of[page.text_content("#asked").strip()]
         new_class(page, name)  # or the class of exactly that name

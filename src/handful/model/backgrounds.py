@@ -28,7 +28,9 @@ from handful.heads.backgrounds import packed_shifts
 from handful.heads.spaces import unit, unit_spaces
 from handful.images import ImageInput, decoding_key, holding_memory
 from handful.images.foreground import in_place_of, on_rim_of, outline, stands_out
-from handful.model.table import ExampleTable
+from handful.model.decisions import NO_LABEL
+from handful.model.pipeline import Pipeline
+from handful.model.table import ExampleTable, objects
 from handful.progress import Progress, counting, silent
 
 VERSION = 4  # of the cached outcomes; raise it when the test changes
@@ -73,6 +75,24 @@ class _Swap(NamedTuple):
 
     followed: bool
     swayed: bool
+
+
+def with_backgrounds_tested(
+    table: ExampleTable,
+    pipeline: Pipeline,
+    images: Sequence[Sample | ImageInput] | None = None,
+    progress: Progress = silent,
+) -> tuple[ExampleTable, Pipeline]:
+    """The table with each example's shifts, if the answers follow the background, and the pipeline that knows so.
+
+    Args:
+        images: Those of the table's rows, for the rows that have no file.
+    """
+    rows = np.flatnonzero(table.usable & (table.labels != NO_LABEL)).tolist()
+    pictures = [images[row] if images is not None and table.paths[row] is None else table.paths[row] for row in rows]
+    found = probe_backgrounds(table[rows], pictures, pipeline.featurizer, progress)
+    head = replace(pipeline.head, follows_background=found.follows, against_backgrounds=bool(found.shifts))
+    return replace(table, studies=objects(map(found.shifts.get, table.hashes))), replace(pipeline, head=head)
 
 
 def probe_backgrounds(

@@ -10,6 +10,7 @@ import numpy as np
 from handful.heads import Examples, HeldOut
 from handful.heads.parallel import one_thread_if_small
 from handful.heads.unlabelled import learn_unlabelled
+from handful.model.backgrounds import with_backgrounds_tested
 from handful.model.decisions import NO_LABEL
 from handful.model.listing import GivenExamples
 from handful.model.model import Model, Provenance
@@ -80,6 +81,25 @@ def audit_table(
     return model, lambda: model.calibrated_by(solution.held_out or head.held_out(merged.examples, solution))
 
 
+def audit_edited_table(
+    table: ExampleTable, pipeline: Pipeline, unlabelled: UnlabelledSet | None = None
+) -> tuple[Model, Callable[[], Model]]:
+    """`audit_table` for a table whose labels have changed since it was read.
+
+    The second stage tests the backgrounds again, and so gives the model that `fit` would.
+    """
+    audited, calibrate = audit_table(table, pipeline, unlabelled)
+
+    def test_and_calibrate() -> Model:
+        tested_table, tested = with_backgrounds_tested(table, pipeline)
+        if tested.head.against_backgrounds or pipeline.head.against_backgrounds:
+            return fit_table(tested_table, tested, unlabelled)
+        head = replace(audited.pipeline.head, follows_background=tested.head.follows_background)
+        return replace(calibrate(), pipeline=replace(audited.pipeline, head=head))
+
+    return audited, test_and_calibrate if pipeline.task.probes_backgrounds else calibrate
+
+
 def _learn_from(
     unlabelled: UnlabelledSet | None, pipeline: Pipeline, examples: Examples
 ) -> tuple[Pipeline, dict[str, Any], list[list[Path | int]]]:
@@ -88,7 +108,7 @@ def _learn_from(
     Returns:
         The pipeline whose head keeps what was learned, a report, and the clusters of images that match no class.
     """
-    if unlabelled is None:
+    if unlabelled is None or pipeline.head.against_backgrounds:
         return pipeline, {}, []
     plain_head = replace(pipeline.head, unlabelled={}).build(pipeline.featurizer.spaces)
     learned, report = learn_unlabelled(plain_head, examples, unlabelled.vectors)

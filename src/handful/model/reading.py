@@ -14,7 +14,7 @@ from handful.features.featurizer import Featurizer
 from handful.features.samples import Features
 from handful.heads.unlabelled import MOST_IMAGES
 from handful.images import ImageInput, describe_reading
-from handful.model.backgrounds import probe_backgrounds
+from handful.model.backgrounds import with_backgrounds_tested
 from handful.model.clip_examples import with_frames_of_clips
 from handful.model.decisions import NO_LABEL, Decisions
 from handful.model.exported_options import with_exported_options
@@ -24,7 +24,7 @@ from handful.model.model import MOST_REFERENCE
 from handful.model.options import NO_GROUPS
 from handful.model.pipeline import Pipeline, no_vectors
 from handful.model.sites import with_sites
-from handful.model.table import ExampleTable, LabelledBy, check_size, is_grave_loss, objects
+from handful.model.table import ExampleTable, LabelledBy, check_size, is_grave_loss
 from handful.progress import Progress, counting, silent
 from handful.sources import LeftOut, Source, find_images
 
@@ -98,27 +98,15 @@ def read_source(
         return ReadSource(table, pipeline, notes, decisions, decisions_file, found)
     unlabelled, left_out = _read_unlabelled(pipeline.options.unlabelled, pipeline.featurizer, progress)
     if pipeline.task.probes_backgrounds:
-        table, pipeline = _with_backgrounds_probed(table, listed, decisions, pipeline, progress)
+        tested, pipeline = with_backgrounds_tested(decisions.edit(table), pipeline, listed.images, progress)
+        table = replace(table, studies=tested.studies)
     if unlabelled and pipeline.head.against_backgrounds:
-        unlabelled, left_out = None, ["The unlabelled images were not used: they would teach the backgrounds again."]
+        left_out = ["The unlabelled images were not learned from: they would teach the backgrounds again."]
     others, others_left_out = _read_unlabelled(pipeline.options.others, pipeline.featurizer, progress, OTHERS)
     if others:
         pipeline = replace(pipeline, head=replace(pipeline.head, others=others.vectors))
     notes += describe_reading(pipeline.featurizer.reading) + left_out + others_left_out
     return ReadSource(table, pipeline, notes, decisions, decisions_file, found, unlabelled)
-
-
-def _with_backgrounds_probed(
-    table: ExampleTable, listed: ListedExamples, decisions: Decisions, pipeline: Pipeline, progress: Progress
-) -> tuple[ExampleTable, Pipeline]:
-    """The table with each example's shifts, if the answers follow the background, and the pipeline that knows so."""
-    edited = decisions.edit(table) if decisions.images else table
-    rows = np.flatnonzero(edited.usable & (edited.labels != NO_LABEL))
-    found = probe_backgrounds(
-        edited[rows], [listed.images[row] for row in rows.tolist()], pipeline.featurizer, progress
-    )
-    head = replace(pipeline.head, follows_background=found.follows, against_backgrounds=bool(found.shifts))
-    return replace(table, studies=objects(map(found.shifts.get, table.hashes))), replace(pipeline, head=head)
 
 
 def _check_still_there(listed: ListedExamples, were_there: list[bool], table: ExampleTable) -> None:

@@ -15,7 +15,7 @@ import numpy as np
 
 from handful.errors import HandfulError
 from handful.model.decisions import labelled
-from handful.model.fitting import audit_table
+from handful.model.fitting import audit_edited_table
 from handful.model.model import Model
 from handful.review import sorting
 from handful.review.ledger import Ledger
@@ -206,7 +206,8 @@ class Refitter:
     def _audit_of(self, snapshot: Snapshot) -> Fitted:
         if not snapshot.has_examples:
             return Fitted(snapshot.revision, None, [], lambda: None)
-        model, calibrate = audit_table(labelled(snapshot.table), self._pipeline, self.ledger.library.unlabelled)
+        examples = labelled(snapshot.table)
+        model, calibrate = audit_edited_table(examples, self._pipeline, self.ledger.library.unlabelled)
         if self.calibrated and self.calibrated.model and not len(model.held_out.scores):
             model = model.calibrated_by(self.calibrated.model.held_out)
         ids = [snapshot.images.ids[row] for row in np.flatnonzero(snapshot.is_example)]
