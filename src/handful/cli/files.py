@@ -28,7 +28,6 @@ def files(
     """List every file of a source: its class, or why it is left out. This needs no model."""
     from handful.model.listing import StoredExamples, find_source
     from handful.model.options import FitOptions
-    from handful.sources import find_examples
     from handful.sources.box_detection import BoxesFound
     from handful.sources.inventory import FileRow, input_rows, source_rows
 
@@ -41,6 +40,6 @@ def files(
         try:  # only fit reads the review decisions, some of which may have lapsed
             found = find_source(stored, FitOptions())[0] if split == "train" else stored.find(FitOptions(), split, True)
         except BoxesFound:
-            found = find_examples(source, options=source_options, limited=False, split=split, with_boxes=True)
+            found = stored.reviewed_boxes(split, limited=False)
         rows = source_rows(found, source, source_options.encoding)
     write_rows(FileRow._fields, (row._asdict() for row in rows), format, output)

@@ -14,6 +14,7 @@ import numpy as np
 
 from handful.errors import InputError, ModelFileError
 from handful.files import write_whole
+from handful.model.box_decisions import FrameDecision
 from handful.model.model import Model
 from handful.model.options import FitOptions, check_rate
 from handful.model.table import ExampleTable, LabelledBy
@@ -145,12 +146,16 @@ class Decisions:
         false_reject_rate: The rate, if the user chose one.
         source: The name of the table or archive that they belong to, or FOLDER. Older files do not say.
         landmarks: A few images of each class, by which a source or a class is recognised after it has been renamed.
+        frames: In a review of boxes, the decisions by `frame_key`.
+        fit_options: In an export of boxes, which has no table to hold them, the options of the review as JSON.
     """
 
     images: dict[str, Decision] = field(default_factory=dict)
     false_reject_rate: float | None = None
     source: str | None = field(default=None, compare=False)
     landmarks: tuple[SourceFile, ...] = field(default=(), compare=False)
+    frames: dict[str, FrameDecision] = field(default_factory=dict)
+    fit_options: str = ""
 
     @classmethod
     def read(cls, path: Path) -> Decisions:
@@ -172,7 +177,9 @@ class Decisions:
         source, landmarks = record.get("source"), tuple(SourceFile(*row) for row in record.get("landmarks", []))
         if not all(isinstance(text, str) for row in [*landmarks, [source or ""]] for text in row):
             raise ValueError("'source' and 'landmarks' must hold text")
-        return cls({key: Decision.of(value) for key, value in record["images"].items()}, rate, source, landmarks)
+        images = {key: Decision.of(value) for key, value in record["images"].items()}
+        frames = {key: FrameDecision.of(value) for key, value in record.get("frames", {}).items()}
+        return cls(images, rate, source, landmarks, frames, str(record.get("fit_options", "")))
 
     def record(self) -> dict[str, Any]:
         """What a model keeps of the decisions."""
@@ -181,11 +188,14 @@ class Decisions:
 
     def write(self, path: str | os.PathLike[str], **more: Any) -> bytes:
         """One line a decision, and then `more`, which only review reads. Returns what was written."""
-        record: dict[str, Any] = self.record() | {"source": self.source, "landmarks": self.landmarks} | more
-        decisions = [f"\n  {json.dumps(key)}: {json.dumps(made)}" for key, made in record["images"].items()]
-        texts = {
-            key: "{" + ",".join(decisions) + "\n }" if key == "images" else json.dumps(v) for key, v in record.items()
-        }
+        record: dict[str, Any] = self.record() | {"source": self.source, "landmarks": self.landmarks}
+        of_boxes = {"fit_options": self.fit_options, "frames": {key: one.record() for key, one in self.frames.items()}}
+        record |= {key: value for key, value in of_boxes.items() if value} | more
+
+        def lines(decisions: Mapping[str, Any]) -> str:
+            return "{" + ",".join(f"\n  {json.dumps(k)}: {json.dumps(v)}" for k, v in decisions.items()) + "\n }"
+
+        texts = {key: (lines if key in ("images", "frames") else json.dumps)(value) for key, value in record.items()}
         content = ("{" + ",".join(f'\n "{key}": {text}' for key, text in texts.items()) + "\n}\n").encode()
         write_whole(path, content)
         return content
@@ -216,7 +226,8 @@ class Decisions:
         """The source's files that the decisions and landmarks speak of, as they were then."""
         own = {key: made for key, made in self.images.items() if not made.file}
         decided = [SourceFile(_content_of(key), made.name, was) for key, made in own.items() for was in made.was]
-        return [*self.landmarks, *decided]
+        frames = [SourceFile(_content_of(key), made.name, NO_LABEL) for key, made in self.frames.items()]
+        return [*self.landmarks, *decided, *frames]
 
     def lapsed(self, files: list[SourceFile]) -> LeftOut:
         """The decisions that hold for none of the source's files."""

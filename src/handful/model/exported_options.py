@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import Field, asdict, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -27,11 +27,20 @@ NOT_CARRIED = ("device", "false_reject_rate")  # one belongs to the machine, and
 
 def options_record(pipeline: Pipeline, place_of: Callable[[str, Path], str]) -> dict[str, Any]:
     """Plain data, empty if all is at its default. `place_of(option, path)` says where the export has a file."""
-    options, record = pipeline.options, {}
+    # The table states each example's group, and a rule that went by the old paths would not hold for the new.
+    stated = () if pipeline.options.groups == NO_GROUPS else ("groups",)
+    record = given_record(pipeline.options, place_of, (*NOT_CARRIED, *stated))
+    settled = {name: value for name, value in _settled(pipeline.featurizer).items() if value}
+    plain = {name: asdict(value) if is_dataclass(value) else value for name, value in settled.items()}  # type: ignore[arg-type]
+    return record | ({SETTLED: plain} if plain else {})
+
+
+def given_record(options: FitOptions, place_of: Callable[[str, Path], str], without: Collection[str]) -> dict[str, Any]:
+    """The options that are not at their defaults, less those that are named in `without`."""
+    record = {}
     for declared in given_options(options):
         name, value = declared.name, getattr(options, declared.name)
-        # The table states each example's group, and a rule that went by the old paths would not hold for the new.
-        if name in NOT_CARRIED or (name == "groups" and value != NO_GROUPS):
+        if name in without:
             continue
         if callable(stored := declared.metadata["stored"]):
             value = stored(value)
@@ -41,9 +50,7 @@ def options_record(pipeline: Pipeline, place_of: Callable[[str, Path], str]) -> 
             {"file": place_of(name, Path(part))} if _names_a_file(declared, part) else part for part in _each(value)
         ]
         record[name] = parts if isinstance(value, list | tuple) else parts[0]
-    settled = {name: value for name, value in _settled(pipeline.featurizer).items() if value}
-    plain = {name: asdict(value) if is_dataclass(value) else value for name, value in settled.items()}  # type: ignore[arg-type]
-    return record | ({SETTLED: plain} if plain else {})
+    return record
 
 
 def with_exported_options(pipeline: Pipeline, found: Source) -> tuple[Pipeline, bool]:

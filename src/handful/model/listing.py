@@ -3,8 +3,8 @@
 import hashlib
 import os
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +14,13 @@ from handful.errors import InputError, UnreadableImageError
 from handful.files import write_whole
 from handful.image_files import read_bytes
 from handful.images import ImageInput
+from handful.model.box_decisions import ReviewedFrames, source_frames
 from handful.model.decisions import FILE_NAME, FOLDER, NO_LABEL, Decisions, SourceFile
+from handful.model.exported_options import OPTIONS_COLUMN
 from handful.model.options import FitOptions, Location, label_texts
 from handful.sources import LeftOut, Source, SourceOptions, find_examples, listing, one_spelling, sources_in
 from handful.sources.archives import enclosing_archive
+from handful.sources.box_detection import BoxesFound
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,12 @@ class StoredExamples:
     def find(
         self, fit_options: FitOptions, split: str, allow_unlabelled: bool = False, with_boxes: bool = False
     ) -> Source:
-        """List the examples of a split. What the options say of classes and groups settles nested folders."""
+        """List the examples of a split. What the options say of classes and groups settles nested folders.
+
+        A source `with_boxes` comes with its review decisions applied.
+        """
+        if with_boxes:
+            return self.reviewed_boxes(split, limited=split == "train")
         good = () if fit_options.good is None else label_texts(fit_options.good)
         return find_examples(
             self.location,
@@ -56,9 +64,17 @@ class StoredExamples:
             allow_unlabelled=allow_unlabelled,
             known_classes=[*self.known_classes, *good],
             folders_are_groups=fit_options.groups == "folder",
-            with_boxes=with_boxes,
-            with_clips=self.with_clips and not with_boxes,
+            with_clips=self.with_clips,
         )
+
+    def reviewed_boxes(self, split: str, limited: bool) -> Source:
+        reviewed, decisions, _ = find_frames(self, split, limited)
+        if not (decisions.frames or reviewed.found.paths):
+            find_examples(self.location, options=self.options, with_boxes=True)  # raises the source's own error
+        found = reviewed.source()
+        if not found.paths:
+            raise InputError(" ".join([f"No image of {self.location} is finished: go on in review.", *found.notes]))
+        return replace(found, columns={OPTIONS_COLUMN: [decisions.fit_options]})
 
 
 @dataclass(frozen=True)
@@ -83,13 +99,10 @@ def find_source(source: StoredExamples, options: FitOptions) -> tuple[Source, De
     """A source's examples, its decisions under the present names of its files, and the file that keeps those."""
     found = source.find(options, "train", allow_unlabelled=True)
     contents = _Contents(found)
-    if source.decisions_file:
-        decisions_file, name = Path(source.decisions_file), None
-        if not source.may_be_new and not decisions_file.is_file():
-            raise InputError(f"There is no decisions file at {decisions_file}: check the path.")
-    else:
-        decisions_file, name = _decisions_file(source, contents)
+    decisions_file, name = _decisions_file(source, contents)
     decisions = Decisions.read(decisions_file)
+    if decisions.frames:
+        raise BoxesFound("drawn in review", decisions_file)
     files = contents.files_for(decisions)
     decisions = replace(decisions.following(files, set(found.labels)), source=name or decisions.source)
     _update_account(found, decisions.loose(), decisions.lapsed(files))
@@ -98,6 +111,26 @@ def find_source(source: StoredExamples, options: FitOptions) -> tuple[Source, De
     if decisions.false_reject_rate is None and found.confirmed is not None:
         decisions = replace(decisions, false_reject_rate=_exported_rate(found))
     return found, decisions, decisions_file
+
+
+def find_frames(source: StoredExamples, split: str, limited: bool) -> tuple[ReviewedFrames, Decisions, Path]:
+    """The images of a source with boxes, annotated or not, its decisions, and the file that keeps those."""
+    found = find_examples(
+        source.location, options=source.options, limited=limited, split=split, allow_unlabelled=True, with_boxes=True
+    )
+    contents = _Contents(found)
+    decisions_file, name = _decisions_file(source, contents)
+    decisions = Decisions.read(decisions_file)
+    reviewed = ReviewedFrames.of(found, source_frames(found), decisions.frames, contents.hash_of)
+    return reviewed, replace(decisions, source=name or decisions.source), decisions_file
+
+
+def content_hash(path: Path) -> str:
+    """The SHA-256 of a file, or "" if it cannot be read."""
+    try:
+        return hashlib.sha256(read_bytes(path)).hexdigest()
+    except UnreadableImageError:
+        return ""
 
 
 def _update_account(found: Source, labelled_loose: set[str], lapsed: LeftOut) -> None:
@@ -114,7 +147,7 @@ class _Contents:
 
     def __init__(self, found: Source) -> None:
         self.found = found
-        self._hashes: dict[Path, str] = {}
+        self.hash_of = cache(content_hash)
 
     def files_for(self, decisions: Decisions) -> list[SourceFile]:
         """The files that the decisions remember, sought first under their old names and then by their content."""
@@ -139,15 +172,15 @@ class _Contents:
         return len(remembered & {file.content_hash for file in files}) / len(remembered) if remembered else None
 
     def _hashed(self, rows: list[tuple[Path, str, str]]) -> list[SourceFile]:
-        for path in {path for path, _, _ in rows} - self._hashes.keys():
-            self._hashes[path] = ""
-            with suppress(UnreadableImageError):
-                self._hashes[path] = hashlib.sha256(read_bytes(path)).hexdigest()
-        return [SourceFile(self._hashes[path], name, label) for path, name, label in rows]
+        return [SourceFile(self.hash_of(path), name, label) for path, name, label in rows]
 
 
-def _decisions_file(source: StoredExamples, contents: _Contents) -> tuple[Path, str]:
-    """Where a source's decisions are or will be, and the name by which that file knows the source."""
+def _decisions_file(source: StoredExamples, contents: _Contents) -> tuple[Path, str | None]:
+    """Where a source's decisions are or will be, and the name by which that file knows the source, if it lies there."""
+    if source.decisions_file:
+        if not source.may_be_new and not Path(source.decisions_file).is_file():
+            raise InputError(f"There is no decisions file at {source.decisions_file}: check the path.")
+        return Path(source.decisions_file), None
     location, origin = Path(source.location), contents.found.origin
     # What review exported holds its decisions already, so later ones about the same folder must not change it.
     is_export = contents.found.confirmed is not None and location.is_file()

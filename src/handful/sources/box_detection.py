@@ -26,6 +26,7 @@ _MARKS = {
         "Label Studio": rb'"(rectangle|polygon)labels"',
         "LabelMe": rb'"shape_type"\s*:',
         "Create ML": rb'"coordinates"\s*:\s*\{',
+        "drawn in review": rb'\n "frames": \{\n',
         "VIA": rb'"shape_attributes"\s*:',
     },
 }

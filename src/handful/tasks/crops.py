@@ -49,7 +49,9 @@ def _with_boxes(found: Source) -> tuple[Source, list[Any]]:
     kept = [bool(label) for label in found.labels]
     paths, boxes = list(compress(found.paths, kept)), list(compress(found.boxes or [], kept))
     names, labels = (list(compress(column, kept)) for column in (found.names, found.labels))
-    return replace(found, paths=paths, names=names, labels=labels, boxes=boxes), list(map(Sample, paths, boxes))
+    confirmed, by = list(compress(found.confirmed or [], kept)), list(compress(found.labelled_by or [], kept))
+    found = replace(found, paths=paths, names=names, labels=labels, boxes=boxes)
+    return replace(found, confirmed=confirmed or None, labelled_by=by or None), list(map(Sample, paths, boxes))
 
 
 def _listed(source: StoredExamples, options: FitOptions, split: str) -> tuple[Source, ListedExamples]:

@@ -25,12 +25,13 @@ from handful.sources.source import Source, check_limits, listing
 from handful.sources.splits import is_storage, split_in
 from handful.sources.tables import TABLE_SUFFIXES
 from handful.sources.text_tables import to_text
-from handful.sources.walking import is_folder, walk
+from handful.sources.walking import find_images, is_folder, walk
 
 MAX_FRAMES = 500  # of a model
 MAX_ANNOTATION_BYTES = 200_000_000  # of one file
 FORMATS = ("COCO", "Pascal VOC", "CVAT", "LabelMe", "Label Studio", "YOLO", "a table", "MegaDetector")
 """Where a folder holds several, the first is read."""
+UNANNOTATED = "images that nobody annotated"
 
 _SPLITS = {"train": ("train", None, "val", "test"), "val": ("val", None), "test": ("test", "val", None, "train")}
 _CLASS_LISTS = re.compile(r".*\.(ya?ml|names)|(classes|labels|_darknet)\.(txt|labels)", re.IGNORECASE)
@@ -50,7 +51,11 @@ def read_boxes(source: Path, request: Request) -> Source:
     folder = source if is_folder(source) else source.parent
     root, images = _images_near(folder, request)
     files = _split_of(list(islice(walk(folder), MAX_SEARCHED)), folder, request, notes) if is_whole else [source]
-    parsed = _one_format(source, list(_parse_all(files, folder, request)), notes)
+    parsed = list(_parse_all(files, folder, request))
+    is_bare = request.allow_unlabelled and is_folder(source) and not any(file.annotations for file in parsed)
+    if is_bare and (bare := _without_annotations(source)).unlabelled:
+        return bare
+    parsed = _one_format(source, parsed, notes)
     found = list(_locate(parsed, root, images, request, notes))
     if repeated := [image for image, count in Counter(located.image for located in found).items() if count > 1]:
         names = listing([str(located.file) for located in found if located.image == repeated[0]])
@@ -63,11 +68,19 @@ def read_boxes(source: Path, request: Request) -> Source:
         found += [Located(Annotation(image.name), source, image) for image in unannotated]
         unannotated = []
     left_out = LeftOut()
-    left_out.add("images that nobody annotated", *(relative_name(image, root) for image in unannotated))
+    left_out.add(UNANNOTATED, *(relative_name(image, root) for image in unannotated))
     frames = place(sorted(found, key=lambda located: located.image.parts), notes, left_out)
     if not frames:
         raise InputError(" ".join([f"None of the images that {source} annotates can be read.", *left_out.notes()]))
-    return _rows_of(frames, Source(root, [], [], [], notes, f"boxes in {parsed[0].format}", source, left_out))
+    layout = f"boxes in {parsed[0].format}"
+    return _rows_of(frames, Source(root, [], [], [], notes, layout, source, left_out, unannotated))
+
+
+def _without_annotations(folder: Path) -> Source:
+    """A folder in which nobody has drawn a box yet."""
+    images, left_out = list(islice(find_images([folder]), MAX_SEARCHED)), LeftOut()
+    left_out.add(UNANNOTATED, *(relative_name(image, folder) for image in images))
+    return Source(folder, [], [], [], [], "images without boxes", folder, left_out, images, boxes=[])
 
 
 def _rows_of(frames: Sequence[AnnotatedFrame], source: Source) -> Source:

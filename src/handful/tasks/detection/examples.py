@@ -20,6 +20,7 @@ from handful.images import ImageInput, decode, describe_reading, find_reading
 from handful.images.shapes import measure
 from handful.model.audit import Audit, Verdict
 from handful.model.decisions import Decisions
+from handful.model.exported_options import with_exported_options
 from handful.model.groups import Merged, group_texts, with_stated_groups
 from handful.model.listing import GivenExamples, ListedExamples
 from handful.model.options import FitOptions
@@ -85,6 +86,8 @@ def corners_of(boxes: Sequence[Box | None] | np.ndarray) -> np.ndarray:
 def read_examples(source: GivenExamples, pipeline: Pipeline, progress: Progress, adding: bool) -> ReadSource:
     given = Annotated.of(source, pipeline.options, "train")
     check_size(given.labels)
+    if given.found and not adding:
+        pipeline = with_exported_options(pipeline, given.found)[0]
     featurizer, notes = pipeline.featurizer, list(given.found.notes if given.found else [])
     assert isinstance(featurizer, PyramidFeaturizer)
     sizes = _frame_sizes(given)
@@ -103,6 +106,8 @@ def read_examples(source: GivenExamples, pipeline: Pipeline, progress: Progress,
     else:
         table.groups[:] = group_texts(source.groups, len(table))
     table = replace(table[given.frame], labels=given.labels, boxes=objects(given.boxes))
+    if given.found and given.found.confirmed and given.found.labelled_by:  # It has been reviewed.
+        table.confirmed[:], table.labelled_by[:] = given.found.confirmed, given.found.labelled_by
     return ReadSource(table, replace(pipeline, featurizer=featurizer), notes + missed, Decisions(), None, given.found)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from handful.errors import InputError
 from handful.files import check_folder_writable, check_writable, write_whole
 from handful.report.listing import json_text
-from handful.tasks.detection.examples import CORNERS
+from handful.tasks.detection.examples import CORNERS, NO_OBJECT
 
 Row = Mapping[str, Any]
 
@@ -28,7 +28,15 @@ def _categories(classes: list[str], frames: list[Row]) -> dict[str | None, str]:
 def write_coco(classes: list[str], rows: Iterable[Row], output: Path | None) -> None:
     if output:
         check_writable(output)
-    frames = [row for row in rows if not row["error"]]
+    text = coco_text(classes, [row for row in rows if not row["error"]], "Model-labelled by Handful")
+    if output:
+        write_whole(output, text)
+    else:
+        sys.stdout.write(text)
+
+
+def coco_text(classes: list[str], frames: list[Row], description: str) -> str:
+    """A frame has a `path`, a `size` and `objects`. An object that has the label of no object is a crowd."""
     names, images, annotations = _categories(classes, frames), [], list[dict[str, Any]]()
     numbers = {label: number for number, label in enumerate(names, 1)}
     for number, frame in enumerate(frames, 1):
@@ -38,17 +46,14 @@ def write_coco(classes: list[str], rows: Iterable[Row], output: Path | None) -> 
             entry: dict[str, Any] = {
                 "id": len(annotations) + 1,
                 "image_id": number,
-                "category_id": numbers[found["label"]],
+                "category_id": 1 if found["label"] == NO_OBJECT else numbers[found["label"]],
             }
             entry |= {"bbox": [x0, y0, round(x1 - x0, 1), round(y1 - y0, 1)], "area": round((x1 - x0) * (y1 - y0), 1)}
-            annotations.append(entry | {"iscrowd": 0, "score": round(found["object_score"], 6)})
+            entry["iscrowd"] = int(found["label"] == NO_OBJECT)
+            annotations.append(entry | ({"score": round(found["object_score"], 6)} if "object_score" in found else {}))
     categories = [{"id": numbers[label], "name": name} for label, name in names.items()]
-    info = {"description": "Model-labelled by Handful"}
-    text = json_text({"info": info, "images": images, "categories": categories, "annotations": annotations}) + "\n"
-    if output:
-        write_whole(output, text)
-    else:
-        sys.stdout.write(text)
+    info = {"description": description}
+    return json_text({"info": info, "images": images, "categories": categories, "annotations": annotations}) + "\n"
 
 
 def write_yolo(classes: list[str], rows: Iterable[Row], output: Path | None) -> None:
@@ -56,7 +61,18 @@ def write_yolo(classes: list[str], rows: Iterable[Row], output: Path | None) -> 
     if output is None or (output.exists() and not (output.is_dir() and not any(output.iterdir()))):
         raise InputError("--format yolo writes a file for each image: give a new or empty folder as --output.")
     check_folder_writable(output.parent)
-    frames = [row for row in rows if not row["error"]]
+    files = yolo_files(classes, [row for row in rows if not row["error"]])
+    with TemporaryDirectory(dir=output.parent, prefix=".") as scratch:
+        for file, text in files.items():
+            (target := Path(scratch, "labels", file)).parent.mkdir(parents=True, exist_ok=True)
+            target.write_text(text, "utf-8", "surrogateescape")
+        if output.exists():
+            output.rmdir()
+        Path(scratch, "labels").rename(output)
+
+
+def yolo_files(classes: list[str], frames: list[Row]) -> dict[Path, str]:
+    """The text of each file, by its place below the folder that the frames have in common."""
     names, paths = _categories(classes, frames), [Path(frame["path"]).absolute() for frame in frames]
     numbers = {label: number for number, label in enumerate(names)}
     root = os.path.commonpath([path.parent for path in paths]) if paths else ""
@@ -71,10 +87,4 @@ def write_yolo(classes: list[str], rows: Iterable[Row], output: Path | None) -> 
             x0, y0, x1, y1 = (found[corner] for corner in CORNERS)
             shares = (x0 + x1) / 2 / width, (y0 + y1) / 2 / height, (x1 - x0) / width, (y1 - y0) / height
             files[file] += " ".join([str(numbers[found["label"]]), *(f"{share:.6f}" for share in shares)]) + "\n"
-    with TemporaryDirectory(dir=output.parent, prefix=".") as scratch:
-        for file, text in files.items():
-            (target := Path(scratch, "labels", file)).parent.mkdir(parents=True, exist_ok=True)
-            target.write_text(text, "utf-8", "surrogateescape")
-        if output.exists():
-            output.rmdir()
-        Path(scratch, "labels").rename(output)
+    return files
