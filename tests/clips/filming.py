@@ -21,7 +21,7 @@ def scene(name):
 
 
 def photo(path, name, second=None, camera=None):
-    """`second` counts from noon."""
+    """Of a picture, or of the scene with this name. `second` counts from noon."""
     exif = Image.Exif()
     if second is not None:
         stamp = (NOON + timedelta(seconds=second)).strftime("%Y:%m:%d %H:%M:%S")
@@ -29,7 +29,7 @@ def photo(path, name, second=None, camera=None):
     if camera:
         exif[ExifTags.Base.Model] = camera
     path.parent.mkdir(parents=True, exist_ok=True)
-    scene(name).save(path, exif=exif, quality=95)
+    (scene(name) if isinstance(name, str) else name).save(path, exif=exif, quality=95)
     return path
 
 

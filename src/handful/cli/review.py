@@ -54,7 +54,7 @@ def review(
         raise typer.BadParameter("--export opens no page and writes no model: leave -o and --new out")
     check_targets([output], [source, decisions or (source if source.is_dir() else source.parent) / FILE_NAME])
     if export:
-        _export(StoredExamples(source, decisions, source_options, with_clips=False), export, fit_options)
+        _export(StoredExamples(source, decisions, source_options), export, fit_options)
         return
     require_web()
     from handful.review.inbox import files_in
@@ -67,9 +67,7 @@ def review(
 
     new_files = files_in(new) if new else None
     with _listen(port) as listener:
-        stored = StoredExamples(
-            source, decisions, source_options, may_be_new=True, allow_unlabelled=True, with_clips=False
-        )
+        stored = StoredExamples(source, decisions, source_options, may_be_new=True, allow_unlabelled=True)
         if output and fit_options.unlabelled is None and learned_from_all_of(source, output):
             note(f"{output} has learned from the unlabelled images of {source}, and goes on doing so.")
             fit_options = replace(fit_options, unlabelled=source)

@@ -22,7 +22,7 @@ def changing_frames(source: ClipInput, clip: Clip) -> Iterator[tuple[float, Samp
             yield frame.moment, None
             continue
         last = sketch
-        yield frame.moment, Sample(source, time=frame.moment, decoded=DecodedFrame(frame.picture(), clip.digest))
+        yield frame.moment, Sample(source, time=frame.moment, decoded=DecodedFrame.of(frame, clip))
 
 
 def frames_at(source: ClipInput, moments: Collection[float]) -> Iterator[Sample]:
@@ -31,7 +31,7 @@ def frames_at(source: ClipInput, moments: Collection[float]) -> Iterator[Sample]
     with suppress(UnreadableImageError), open_clip(source) as clip:
         for frame in clip.sampled():
             if frame.moment == remaining[0]:
-                yield Sample(source, time=remaining.pop(0), decoded=DecodedFrame(frame.picture(), clip.digest))
+                yield Sample(source, time=remaining.pop(0), decoded=DecodedFrame.of(frame, clip))
             if not remaining:
                 break
     yield from (Sample(source, time=moment) for moment in remaining)  # The file has changed: these will say how.

@@ -17,14 +17,24 @@ from handful.errors import UnreadableImageError
 from handful.image_files import clip_container, is_clip
 from handful.images import ImageInput, Reading, decode, read_bytes
 from handful.images.capture import Capture, read_capture
-from handful.images.clips import ClipInput, open_clip
+from handful.images.clips import Clip, ClipFrame, ClipInput, open_clip
 
 
 class DecodedFrame(NamedTuple):
-    """A frame's upright pixels, and the SHA-256 of its clip."""
+    """A frame's upright pixels, the SHA-256 of its clip, and when it was taken."""
 
     picture: Image.Image
     digest: bytes
+    capture: Capture
+
+    @classmethod
+    def of(cls, frame: ClipFrame, clip: Clip) -> DecodedFrame:
+        return cls(frame.picture(), clip.digest, clip.capture_at(frame.moment))
+
+
+def frame_content(clip_digest: bytes, moment: float) -> bytes:
+    """What stands for a frame's content in its key."""
+    return clip_digest + np.array(moment, "<f8").tobytes()
 
 
 @dataclass(frozen=True)
@@ -72,7 +82,7 @@ class Sample:
         if self.time is None:
             raise UnreadableImageError("a video clip, where one image is needed")
         with open_clip(self.clip) as clip:
-            return DecodedFrame(clip.frame_at(self.time).picture(), clip.digest)
+            return DecodedFrame.of(clip.frame_at(self.time), clip)
 
     @property
     def is_of_a_clip(self) -> bool:
@@ -108,7 +118,7 @@ class OpenSample:
         self._picture: Image.Image | None = None
         content = self._sample.image
         if sample.decoded:
-            content = sample.decoded.digest + np.array(sample.time, "<f8").tobytes()
+            content = frame_content(sample.decoded.digest, sample.time or 0.0)
         elif not isinstance(content, bytes):
             content = repr(self.picture.size).encode() + self.picture.tobytes()
         digest = hashlib.sha256(content)
@@ -130,6 +140,8 @@ class OpenSample:
     @property
     def capture(self) -> Capture | None:
         """When and with which camera it was taken."""
+        if self._sample.decoded:
+            return self._sample.decoded.capture
         image = self._sample.image
         return read_capture(image) if isinstance(image, bytes | Image.Image) else None
 

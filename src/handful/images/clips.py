@@ -8,16 +8,18 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from math import floor
+from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from handful.errors import MissingExtraError, UnreadableImageError, require_extra
-from handful.image_files import clip_container, open_file
+from handful.image_files import clip_container, is_clip, open_file
 from handful.images.capture import Capture
 
 ClipInput = str | os.PathLike[str] | bytes
@@ -31,6 +33,8 @@ CHANGED_SHARE = 0.003  # of a sketch; a clock in the corner changes less, and an
 SHORTFALL = 0.5  # seconds by which a whole clip may end before its header says
 USUAL_RATE = 25  # frames a second, for a clip that states none
 EARLIEST_YEAR = 1980  # A clock that was never set gives 1904 or 1970.
+PREVIEW_SIDE = 256
+_FRAME_NAME = re.compile(r"(.+)#t=(\d+(?:\.\d+)?)(?:\.jpg|\.png)?", re.DOTALL)
 _INDEXED = ("mov", "matroska")  # the containers in which a seek finds the same frame as reading from the start does
 
 
@@ -89,10 +93,9 @@ class Clip:
     @cached_property
     def digest(self) -> bytes:
         """The SHA-256 of the file."""
-        with _opened(self._source) as stream:
-            return hashlib.file_digest(stream, "sha256").digest()  # type: ignore[call-overload]
+        return digest_of(self._source)
 
-    @property
+    @cached_property
     def capture(self) -> Capture:
         """A time is taken as it is written, since a trail camera writes its own clock and calls that UTC."""
         tags = {name.lower().removeprefix("com.apple.quicktime."): text for name, text in self._tags.items()}
@@ -103,6 +106,9 @@ class Clip:
                 if start.year >= EARLIEST_YEAR and ":" in tags[name]:
                     return Capture(start.replace(tzinfo=UTC).timestamp(), camera)
         return Capture(None, camera)
+
+    def capture_at(self, moment: float) -> Capture:
+        return Capture(self.capture.time and self.capture.time + moment, self.capture.camera)
 
     @property
     def _tags(self) -> dict[str, str]:
@@ -207,6 +213,40 @@ def open_clip(source: ClipInput) -> Iterator[Clip]:
                 yield Clip(source, container, kind)
         except av.FFmpegError as error:
             raise UnreadableImageError("the clip is cut off or damaged, and no frame can be read") from error
+
+
+def digest_of(source: ClipInput) -> bytes:
+    with _opened(source) as stream:
+        return hashlib.file_digest(stream, "sha256").digest()  # type: ignore[call-overload]
+
+
+def frame_name(clip_name: str, moment: float) -> str:
+    """As in a web address: `fox/1.mp4#t=2.5`."""
+    return f"{clip_name}#t={moment:.10g}"
+
+
+def split_frame_name(name: str) -> tuple[str, float | None]:
+    """The clip and the moment in a frame's name, also if it was saved as a file. Any other name has no moment."""
+    found = _FRAME_NAME.fullmatch(name)
+    return (found[1], float(found[2])) if found and is_clip(found[1]) else (name, None)
+
+
+@dataclass(frozen=True)
+class FrameInClip:
+    """Where a frame lies, so that it can be shown. `preview` is a JPEG within `PREVIEW_SIDE`, which spares a seek."""
+
+    clip: ClipInput
+    moment: float
+    preview: bytes
+
+    def picture(self) -> Image.Image:
+        with open_clip(self.clip) as clip:
+            return clip.frame_at(self.moment).picture()
+
+
+def file_of(place: Path | FrameInClip) -> Path:
+    """For what an example table has as the path of a source's row."""
+    return Path(os.fsdecode(place.clip)) if isinstance(place, FrameInClip) else place
 
 
 def _opened(source: ClipInput) -> AbstractContextManager[BinaryIO]:

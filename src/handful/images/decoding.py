@@ -2,6 +2,7 @@
 
 from PIL import Image
 
+from handful.images.clips import FrameInClip
 from handful.images.colour import to_srgb
 from handful.images.formats import UPRIGHT, orientation_of
 from handful.images.loading import ImageInput, load, plain_causes
@@ -13,7 +14,11 @@ from handful.images.scales import Reading, to_picture
 
 @holding_memory()
 def decode(
-    image: ImageInput, at_least: int | None = None, reading: Reading | None = None, *, checked: bool = True
+    image: ImageInput | FrameInClip,
+    at_least: int | None = None,
+    reading: Reading | None = None,
+    *,
+    checked: bool = True,
 ) -> Image.Image:
     """Return upright 8-bit sRGB pixels, as a new image of mode RGB without metadata.
 
@@ -32,7 +37,7 @@ def decode(
         OutOfScaleError: If its values lie far outside the model's scale.
         UnreadableImageError: For any other cause, in a few words that hold no path.
     """
-    picture = load(image, at_least, reading)
+    picture = load(image.picture() if isinstance(image, FrameInClip) else image, at_least, reading)
     with plain_causes("the image is cut off or damaged"):
         if checked and reading is not None:
             check_layout(picture, reading)

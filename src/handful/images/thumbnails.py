@@ -6,6 +6,7 @@ import io
 from PIL import Image
 
 from handful.errors import UnreadableImageError
+from handful.images.clips import PREVIEW_SIDE, FrameInClip
 from handful.images.decoding import decode
 from handful.images.loading import ImageInput
 from handful.images.memory import holding_memory
@@ -18,8 +19,10 @@ def thumbnail(image: ImageInput, side: int = 160, reading: Reading | None = None
 
 
 @holding_memory()
-def small_picture(image: ImageInput, side: int, reading: Reading | None) -> Image.Image:
+def small_picture(image: ImageInput | FrameInClip, side: int, reading: Reading | None) -> Image.Image:
     """The picture within `side` pixels each way. An image that the model refuses is shown too, as well as it can be."""
+    if isinstance(image, FrameInClip) and side <= PREVIEW_SIDE:
+        image = image.preview
     picture = decode(image, side, reading, checked=False)
     picture.thumbnail((side, side))
     return picture

@@ -3,13 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
-from pathlib import PurePath
 
 import numpy as np
 
 from handful.features.samples import Sample
 from handful.metrics.testing import TestRun
-from handful.model.events import Taken, empty_class, find_events, joined, taken_of
+from handful.model.events import empty_class, find_events, joined, taken_of
 
 
 def by_event(run: TestRun, columns: Mapping[str, Sequence[str]], gap: float) -> tuple[TestRun, list[int]]:
@@ -20,7 +19,7 @@ def by_event(run: TestRun, columns: Mapping[str, Sequence[str]], gap: float) -> 
     """
     model, labels, empty = run.model, run.labels.tolist(), str(empty_class(run.model))
     files = [
-        _taken(answer.path or "", labels[row], {name: cells[row] for name, cells in columns.items()})
+        taken_of(Sample(answer.path or ""), {name: cells[row] for name, cells in columns.items()}, labels[row])
         for row, answer in enumerate(run.answers)
     ]
     deciding, labelled_as = [], []
@@ -34,9 +33,3 @@ def by_event(run: TestRun, columns: Mapping[str, Sequence[str]], gap: float) -> 
     events = replace(run, images=images, answers=[run.answers[row] for row in deciding], notes=[*run.notes, note])
     vars(events)["groups"] = run.groups[np.array(deciding)]  # Among fewer images, other groups would be found.
     return events, deciding
-
-
-def _taken(path: str, label: str, cells: Mapping[str, str]) -> Taken:
-    """A class's folder does not tell cameras apart: the frames of one burst may lie in `fox` and in `empty`."""
-    taken = taken_of(Sample(path), cells)
-    return replace(taken, folder="/".join(part for part in PurePath(taken.folder).parts if part != label))

@@ -10,6 +10,7 @@ from handful.errors import UnreadableImageError
 from handful.features.clips import example_moments, frames_at
 from handful.features.samples import Sample
 from handful.images import ImageInput
+from handful.images.clips import PREVIEW_SIDE, FrameInClip, frame_name
 from handful.images.thumbnails import thumbnail
 from handful.model.options import NO_GROUPS
 from handful.model.pipeline import Pipeline
@@ -23,7 +24,7 @@ FROM_PIXELS = ("embeddings", "hashes", "errors", "signatures", "patches", "studi
 def with_frames_of_clips(
     table: ExampleTable, images: Sequence[Sample | ImageInput], pipeline: Pipeline, progress: Progress
 ) -> tuple[ExampleTable, Sequence[Any], list[str]]:
-    """Put frames in the place of each clip. A frame is named as in a web address: `fox/1.mp4#t=2.5`.
+    """Put frames in the place of each clip.
 
     Returns:
         The table and its `images`, which run in step, and notes for the user.
@@ -47,12 +48,13 @@ def with_frames_of_clips(
     table, is_frame = table[origins], np.isin(origins, list(frames))
     check_size(table.labels)
     chosen = [sample for own in frames.values() for sample in own]
-    thumbnails: list[bytes | None] = []
+    places: list[FrameInClip] = []
 
     def decoded() -> Iterator[Sample]:
         for row, own in frames.items():
             for sample in frames_at(clips[row], [sample.time or 0 for sample in own]):
-                thumbnails.append(thumbnail(sample.decoded.picture) if sample.decoded else None)
+                preview = thumbnail(sample.decoded.picture, PREVIEW_SIDE) if sample.decoded else b""
+                places.append(FrameInClip(clips[row], sample.time or 0, preview))
                 yield sample
 
     features = pipeline.featurizer.features_of_all(decoded(), signed=pipeline.options.groups != NO_GROUPS)
@@ -62,8 +64,8 @@ def with_frames_of_clips(
         getattr(table, column)[is_frame] = getattr(own, column)
     names, groups = table.names.copy(), table.groups.copy()
     for row, sample in zip(np.flatnonzero(is_frame).tolist(), chosen, strict=True):
-        names[row] = names[row] and f"{names[row]}#t={sample.time:g}"
+        names[row] = names[row] and frame_name(names[row], sample.time or 0)
         groups[row] = groups[row] or f"clip {table.hashes[np.searchsorted(origins, origins[row])][:12]}"
-    table.paths[is_frame] = objects(thumbnails)  # Reports show what this holds, which must be the frame.
+    table.paths[is_frame] = objects(places)
     listed = [sample for row, image in enumerate(images) for sample in frames.get(row, [image])]
     return replace(table, names=names, groups=groups), listed, notes

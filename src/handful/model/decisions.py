@@ -14,6 +14,7 @@ import numpy as np
 
 from handful.errors import InputError, ModelFileError
 from handful.files import write_whole
+from handful.images.clips import split_frame_name
 from handful.model.box_decisions import FrameDecision
 from handful.model.model import Model
 from handful.model.options import FitOptions, check_rate
@@ -299,7 +300,7 @@ class Decisions:
         if not self.images:
             return table
         labels, labelled_by = table.labels.tolist(), table.labelled_by.copy()
-        confirmed, excluded = table.confirmed.copy(), table.excluded.copy()
+        confirmed, excluded, groups = table.confirmed.copy(), table.excluded.copy(), table.groups.copy()
         for row, made in self.by_row(table).items():
             label = made.given_label or labels[row]
             if made.proposed:
@@ -308,7 +309,11 @@ class Decisions:
                 labelled_by[row] = LabelledBy.USER.value
             labels[row], excluded[row] = label, made.label is None
             confirmed[row] = made.confirmed and made.label is not None
-        return replace(table, labels=np.array(labels), labelled_by=labelled_by, confirmed=confirmed, excluded=excluded)
+            clip, moment = split_frame_name(made.name)
+            if made.file and moment is not None:  # The frames of an added clip are one group, as those of any clip are.
+                groups[row] = groups[row] or f"clip {clip}"
+        edited = replace(table, labels=np.array(labels), labelled_by=labelled_by, groups=groups)
+        return replace(edited, confirmed=confirmed, excluded=excluded)
 
     def apply(self, table: ExampleTable) -> ExampleTable:
         """The table to fit on: the edited one, without the loose images that have no label."""

@@ -86,7 +86,7 @@ class Taken:
         return (_EPOCH + timedelta(seconds=self.time + later)).isoformat(" ", "seconds")
 
 
-def taken_of(sample: Sample, cells: Mapping[str, str] | None = None) -> Taken:
+def taken_of(sample: Sample, cells: Mapping[str, str] | None = None, label: str = "") -> Taken:
     """From the file's metadata. A camera or a time in the `cells` of its row in a table goes first."""
     capture, length, image = Capture(), 0.0, sample.image
     with suppress(UnreadableImageError):
@@ -97,7 +97,9 @@ def taken_of(sample: Sample, cells: Mapping[str, str] | None = None) -> Taken:
             capture = read_capture(read_bytes(sample.path))
         elif isinstance(image, bytes | Image.Image):
             capture = read_capture(image)
-    taken = Taken(capture.time, length, "" if sample.path is None else _camera_folder(sample.path), capture.camera)
+    taken = Taken(
+        capture.time, length, "" if sample.path is None else camera_folder(as_given(sample.path), label), capture.camera
+    )
     stated = {header_key(name): cell for name, cell in (cells or {}).items() if cell}
     if camera := next(filter(None, map(stated.get, _STATED_CAMERAS)), None):
         taken = replace(taken, camera=camera, is_stated=True)
@@ -108,8 +110,9 @@ def taken_of(sample: Sample, cells: Mapping[str, str] | None = None) -> Taken:
     return taken
 
 
-def _camera_folder(path: str) -> str:
-    folder = PurePath(as_given(path)).parent
+def camera_folder(path: str, label: str = "") -> str:
+    """The folder of the file's class does not tell cameras apart: one burst may lie in both `fox` and `empty`."""
+    folder = PurePath(*(part for part in PurePath(path).parent.parts if part != label))
     while _CARD_FOLDER.fullmatch(folder.name):
         folder = folder.parent
     return folder.as_posix()

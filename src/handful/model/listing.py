@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from handful.errors import InputError, UnreadableImageError
+from handful.features.samples import frame_content
 from handful.files import write_whole
-from handful.image_files import read_bytes
+from handful.image_files import is_clip, read_bytes
 from handful.images import ImageInput
+from handful.images.clips import digest_of, frame_name, split_frame_name
 from handful.model.box_decisions import ReviewedFrames, source_frames
 from handful.model.decisions import FILE_NAME, FOLDER, NO_LABEL, Decisions, SourceFile
 from handful.model.exported_options import OPTIONS_COLUMN
@@ -33,7 +35,6 @@ class StoredExamples:
         groups: One group for each of its examples, in place of those that `--groups` would read.
         known_classes: Names that are surely classes, such as those of the model that it is for.
         sites: One site for each of its examples, in place of those that `--sites` would read.
-        with_clips: Whether its clips are examples too.
     """
 
     location: Location
@@ -44,7 +45,6 @@ class StoredExamples:
     groups: Any = None
     known_classes: Sequence[str] = ()
     sites: Any = None
-    with_clips: bool = True
 
     def find(
         self, fit_options: FitOptions, split: str, allow_unlabelled: bool = False, with_boxes: bool = False
@@ -64,7 +64,7 @@ class StoredExamples:
             allow_unlabelled=allow_unlabelled,
             known_classes=[*self.known_classes, *good],
             folders_are_groups=fit_options.groups == "folder",
-            with_clips=self.with_clips,
+            with_clips=True,
         )
 
     def reviewed_boxes(self, split: str, limited: bool) -> Source:
@@ -105,7 +105,7 @@ def find_source(source: StoredExamples, options: FitOptions) -> tuple[Source, De
         raise BoxesFound("drawn in review", decisions_file)
     files = contents.files_for(decisions)
     decisions = replace(decisions.following(files, set(found.labels)), source=name or decisions.source)
-    _update_account(found, decisions.loose(), decisions.lapsed(files))
+    _update_account(found, loose_files(decisions), decisions.lapsed(files))
     if not (found.paths or decisions.added() or decisions.loose() or source.allow_unlabelled):
         source.find(options, "train")  # raises the source's own error
     if decisions.false_reject_rate is None and found.confirmed is not None:
@@ -128,7 +128,7 @@ def find_frames(source: StoredExamples, split: str, limited: bool) -> tuple[Revi
 def content_hash(path: Path) -> str:
     """The SHA-256 of a file, or "" if it cannot be read."""
     try:
-        return hashlib.sha256(read_bytes(path)).hexdigest()
+        return digest_of(path).hex() if is_clip(path) else hashlib.sha256(read_bytes(path)).hexdigest()
     except UnreadableImageError:
         return ""
 
@@ -152,15 +152,16 @@ class _Contents:
     def files_for(self, decisions: Decisions) -> list[SourceFile]:
         """The files that the decisions remember, sought first under their old names and then by their content."""
         found, remembered = self.found, decisions.remembered()
-        names, wanted = {file.name for file in remembered}, {(file.content_hash, file.name) for file in remembered}
+        names, wanted = _files_named(file.name for file in remembered), {file[:2] for file in remembered}
         rows = list(zip(found.paths, found.names, found.labels, strict=True))
         loose = [(path, loose_name(found, path), NO_LABEL) for path in found.unlabelled] if remembered else []
-        files = self._hashed([row for row in rows + loose if row[1] in names])
+        files = self._hashed([row for row in rows + loose if row[1] in names], remembered)
         if wanted <= {(file.content_hash, file.name) for file in files} and decisions.landmarks:
             return files
         is_loose_missing = bool(decisions.loose() - {file.name for file in files}) or not rows
         return self._hashed(
-            (rows if remembered else []) + [row for row in loose if is_loose_missing or row[1] in names]
+            (rows if remembered else []) + [row for row in loose if is_loose_missing or row[1] in names],
+            remembered,
         )
 
     def share_present(self, decisions: Decisions, with_labels: bool = False) -> float | None:
@@ -171,8 +172,30 @@ class _Contents:
             files = [files[row] for row in decisions.keys_by_row(files)]
         return len(remembered & {file.content_hash for file in files}) / len(remembered) if remembered else None
 
-    def _hashed(self, rows: list[tuple[Path, str, str]]) -> list[SourceFile]:
-        return [SourceFile(self.hash_of(path), name, label) for path, name, label in rows]
+    def _hashed(self, rows: list[tuple[Path, str, str]], remembered: list[SourceFile]) -> list[SourceFile]:
+        """A clip gives those of its frames that are `remembered`. Without any, it has no hash, as in a table."""
+        wanted = {file.content_hash for file in remembered}
+        moments = sorted({moment for file in remembered if (moment := split_frame_name(file.name)[1]) is not None})
+
+        def files_in(path: Path, name: str, label: str) -> list[SourceFile]:
+            if not is_clip(path):
+                return [SourceFile(self.hash_of(path), name, label)]
+            contents = {moment: frame_content(bytes.fromhex(self.hash_of(path)), moment) for moment in moments}
+            keys = {moment: hashlib.sha256(content).hexdigest() for moment, content in contents.items()}
+            frames = [SourceFile(key, frame_name(name, moment), label) for moment, key in keys.items() if key in wanted]
+            return frames or [SourceFile("", name, label)]
+
+        return [file for row in rows for file in files_in(*row)]
+
+
+def _files_named(names: Iterable[str]) -> set[str]:
+    """These names, and those of the clips whose frames are among them."""
+    return {file for name in names for file in (name, split_frame_name(name)[0])}
+
+
+def loose_files(decisions: Decisions) -> set[str]:
+    """The source's unlabelled files that have been given a label, or of which a frame has."""
+    return _files_named(decisions.loose())
 
 
 def _decisions_file(source: StoredExamples, contents: _Contents) -> tuple[Path, str | None]:
@@ -281,7 +304,7 @@ def _exported_rate(found: Source) -> float | None:
 
 def labelled_in_review(found: Source, decisions: Decisions, decisions_file: Path) -> list[tuple[str, Path, str]]:
     """The name, the file and the source's label of each loose image that has a decision, then of each added one."""
-    wanted = decisions.loose()
+    wanted = loose_files(decisions)
     loose = [(loose_name(found, path), path, NO_LABEL) for path in found.unlabelled] if wanted else []
     added = [(file, decisions_file.parent / file, label) for file, label in decisions.added().items()]
     return [row for row in loose if row[0] in wanted] + added

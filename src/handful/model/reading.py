@@ -91,9 +91,8 @@ def read_source(
     table.names[len(table) - len(reviewed) :] = [name for name, _, _ in reviewed]
     table, missed = with_sites(table, listed.images, source.sites, pipeline.options.sites, found, adding)
     notes += missed
-    if isinstance(source, ListedExamples) or source.with_clips:
-        table, samples, warnings = with_frames_of_clips(table, listed.images, pipeline, progress)
-        listed, notes = ListedExamples(samples, table.labels), notes + warnings
+    table, samples, warnings = with_frames_of_clips(table, listed.images, pipeline, progress)
+    listed, notes = ListedExamples(samples, table.labels), notes + warnings
     if adding:
         return ReadSource(table, pipeline, notes, decisions, decisions_file, found)
     unlabelled, left_out = _read_unlabelled(pipeline.options.unlabelled, pipeline.featurizer, progress)

@@ -13,13 +13,15 @@ import numpy as np
 
 from handful.errors import InputError
 from handful.files import replacing, write_whole
+from handful.images.clips import FrameInClip
 from handful.model.exported_options import OPTIONS_COLUMN, SITE_COLUMN, options_record
 from handful.model.groups import lasting_names
 from handful.model.options import DEFAULT_RATE
 from handful.model.pipeline import Pipeline
 from handful.report.copying import folder_names
 from handful.report.listing import write_csv
-from handful.review.library import Snapshot, unchanged_content
+from handful.review.clips import unchanged_frame
+from handful.review.library import COPY_NAME_LENGTH, Snapshot, unchanged_content
 
 COLUMNS = ("path", "label", "group", "confirmed", "labelled_by")
 TABLE_IN_FOLDER = "metadata.csv"
@@ -37,8 +39,11 @@ def write_corrected_table(snapshot: Snapshot, pipeline: Pipeline, target: Path, 
     paths = {}
     for row in _rows(snapshot):
         file, content = snapshot.table.paths[row], _content(snapshot, row)
-        if row in snapshot.images.copies:
-            file = file.parent / KEPT_FOR_TABLES / file.name
+        if row in snapshot.images.copies or isinstance(file, FrameInClip):
+            name = (
+                f"{snapshot.table.hashes[row][:COPY_NAME_LENGTH]}.png" if isinstance(file, FrameInClip) else file.name
+            )
+            file = (file.parent if isinstance(file, Path) else snapshot.images.copy_folder) / KEPT_FOR_TABLES / name
             write_whole(file, content)
         paths[row] = path_to(file)
     options = options_record(pipeline, lambda option, path: path_to(path))
@@ -69,7 +74,9 @@ def _rows(snapshot: Snapshot) -> list[int]:
 
 
 def _content(snapshot: Snapshot, row: int) -> bytes:
-    return unchanged_content(snapshot.title(row), snapshot.table.paths[row], snapshot.table.hashes[row])
+    place = snapshot.table.paths[row]
+    read = unchanged_frame if isinstance(place, FrameInClip) else unchanged_content
+    return read(snapshot.title(row), place, snapshot.table.hashes[row])
 
 
 def _table(snapshot: Snapshot, pipeline: Pipeline, paths: Mapping[int, str], options: Mapping[str, object]) -> bytes:
@@ -132,7 +139,8 @@ def _places(snapshot: Snapshot) -> dict[int, str]:
     folders = folder_names({labels[row] for row in rows}, reserved=[TABLE_IN_FOLDER])
     places, taken = {}, set()
     for row in rows:
-        (safe,) = folder_names([PurePosixPath(snapshot.title(row)).name]).values()
+        name = snapshot.title(row) + ".png" * isinstance(snapshot.table.paths[row], FrameInClip)
+        (safe,) = folder_names([PurePosixPath(name).name]).values()
         stem, ending = PurePosixPath(safe).stem, PurePosixPath(safe).suffix
         free = (f"{folders[labels[row]]}/{stem}{f' ({number})' * (number > 1)}{ending}" for number in count(1))
         places[row] = next(place for place in free if place.casefold() not in taken)

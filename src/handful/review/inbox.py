@@ -5,7 +5,8 @@ import tempfile
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
+from functools import partial
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,9 +14,11 @@ import numpy as np
 
 from handful.errors import InputError
 from handful.features.samples import Features, Sample
+from handful.image_files import is_clip
 from handful.model.decisions import NO_LABEL
 from handful.model.options import NO_GROUPS
 from handful.model.table import ExampleTable, objects
+from handful.review.clips import NewClip, NewClips
 from handful.review.library import Snapshot
 from handful.review.refitting import Refitter
 from handful.sources import MAX_EXAMPLES, LeftOut, find_images
@@ -36,7 +39,7 @@ def files_in(folder: Path) -> NewFiles:
     if not folder.is_dir():
         raise InputError(f"There is no folder of new images at {folder}: check the path.")
     left_out = LeftOut()
-    files = list(islice(find_images([folder], left_out), MAX_EXAMPLES + 1))
+    files = list(islice(find_images([folder], left_out, with_clips=True), MAX_EXAMPLES + 1))
     if not files:
         raise InputError(" ".join([f"There are no images in {folder}: check the path.", *left_out.notes("predict")]))
     if len(files) > MAX_EXAMPLES:
@@ -61,15 +64,23 @@ class Inbox:
         self._signed = self._pipeline.options.groups != NO_GROUPS
         self._caches = self._pipeline.featurizer.open_caches()
         self._scratch = tempfile.TemporaryDirectory(prefix="handful-review-", ignore_cleanup_errors=True)
+        self._clips = NewClips()
         self._closing = False
         self._reader: threading.Thread | None = None
 
-    def embed(self, name: str, content: bytes) -> Features:
-        """The slow part of taking a dropped file, which any thread may do."""
-        return self._pipeline.featurizer.features_of(content, self._caches, self._signed)
+    def embed(self, name: str, content: bytes | Path) -> Features | NewClip:
+        """The slow part of taking a file, which any thread may do."""
+        encode = partial(self._pipeline.featurizer.features_of, caches=self._caches, signed=self._signed)
+        return encode(content) if Sample(content).clip is None else self._clips.read(name, content, encode)
 
-    def take(self, names: Sequence[str], images: Sequence[Features]) -> list[str | None]:
-        """For each image, why it was not taken, or None."""
+    def take(self, names: Sequence[str], files: Sequence[Features | NewClip]) -> list[str | None]:
+        """For each file, why it was not taken, or None. A clip is taken if any of its frames is."""
+        parts = [file if isinstance(file, dict) else {name: file} for name, file in zip(names, files, strict=True)]
+        causes = iter(self._take([name for part in parts for name in part], [f for p in parts for f in p.values()]))
+        by_file = (list(islice(causes, len(part))) for part in parts)
+        return [own[0] if all(own) else None for own in by_file]
+
+    def _take(self, names: Sequence[str], images: Sequence[Features]) -> list[str | None]:
         causes: list[str | None] = []
         taken: dict[str, tuple[str, Features]] = {}
         with self._refitter.changing() as ledger:
@@ -116,12 +127,16 @@ class Inbox:
             self._reader.join()
         self._caches.close()
         self._scratch.cleanup()
+        self._clips.close()
 
     def _read(self, folder: Path, files: Sequence[Path]) -> None:
-        embedded, done = self._pipeline.featurizer.features_of_all(files, self._signed), 0
+        photos = self._pipeline.featurizer.features_of_all((f for f in files if not is_clip(f)), self._signed)
+        every_name, done = [Path(os.path.relpath(file, folder)).as_posix() for file in files], 0
+        named = takewhile(lambda _: not self._closing, zip(every_name, files, strict=True))
+        embedded = (self.embed(name, file) if is_clip(file) else next(photos) for name, file in named)
         try:
             while not self._closing and (batch := list(islice(embedded, FOLDER_BATCH))):
-                names = [Path(os.path.relpath(file, folder)).as_posix() for file in files[done : done + len(batch)]]
+                names = every_name[done : done + len(batch)]
                 done += len(batch)
                 self.reading = (done, len(files))
                 causes = self.take(names, batch)

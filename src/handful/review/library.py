@@ -14,9 +14,10 @@ import numpy as np
 from handful.errors import InputError
 from handful.files import write_whole
 from handful.image_files import read_bytes
+from handful.model.clip_examples import with_frames_of_clips
 from handful.model.decisions import NO_LABEL, Decision, Decisions, decision_key, files_of
 from handful.model.groups import with_stated_groups
-from handful.model.listing import ListedExamples, loose_name
+from handful.model.listing import ListedExamples, loose_files, loose_name
 from handful.model.options import DEFAULT_RATE, FitOptions
 from handful.model.reading import ReadSource, embed_examples
 from handful.model.table import ExampleTable, objects, portable_name
@@ -35,11 +36,13 @@ class Images:
         table: The source's rows, then the copies, as `handful fit` reads them, and then the new images.
         ids: They stay the same after a restart, so that a page left open never decides about another image.
         copies: The rows of the stored copies. Those after them are new images.
+        copy_folder: Where those lie.
     """
 
     table: ExampleTable
     ids: list[str]
     copies: range
+    copy_folder: Path
 
     @cached_property
     def row_of(self) -> dict[str, int]:
@@ -109,7 +112,8 @@ class Library:
         taken = set(copies.hashes)
         outside = copies + self.new[[row for row, key in enumerate(self.new.hashes) if key not in taken]]
         ids = [_short(decision_key(*image)) for image in zip(outside.hashes, outside.names, strict=True)]
-        return Images(self.own + outside, self._own_ids + ids, range(len(self.own), len(self.own) + len(copies)))
+        rows = range(len(self.own), len(self.own) + len(copies))
+        return Images(self.own + outside, self._own_ids + ids, rows, self._folder / self._copy_folder)
 
 
 def unchanged_content(name: str, path: Path, content_hash: str) -> bytes:
@@ -216,15 +220,16 @@ def with_loose_images(read: ReadSource, progress: Progress = silent) -> ReadSour
     )
     sample, labelled = (
         set(np.random.default_rng(0).permutation(len(paths))[:MAX_EXAMPLES].tolist()),
-        read.decisions.loose(),
+        loose_files(read.decisions),
     )
     names = [name for place, name in enumerate(paths) if place in sample or name in labelled]
     listed = ListedExamples([paths[name] for name in names], np.full(len(names), NO_LABEL))
     loose = named(embed_examples(listed, read.pipeline, progress), names, read.pipeline.options.groups)
+    loose, _, warnings = with_frames_of_clips(loose, listed.images, read.pipeline, progress)
     added = np.isin(read.table.names, list(read.decisions.added()))
     table = read.table[(read.table.labels != NO_LABEL) & ~added] + loose + read.table[added]
     notes = [f"The page holds a seeded sample of {len(names):,} of the {len(paths):,} unlabelled images."]
-    return replace(read, table=table, notes=read.notes + notes * (len(names) < len(paths)))
+    return replace(read, table=table, notes=read.notes + warnings + notes * (len(names) < len(paths)))
 
 
 def named(rows: ExampleTable, names: Sequence[str], groups_rule: str) -> ExampleTable:

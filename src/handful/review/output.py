@@ -7,6 +7,7 @@ import numpy as np
 from handful.errors import HandfulError
 from handful.files import locked
 from handful.heads.unlabelled import MOST_IMAGES
+from handful.images.clips import file_of
 from handful.model.decisions import Decisions, labelled
 from handful.model.model import Model
 from handful.model.model_file import load_model, save_model
@@ -73,7 +74,7 @@ class ModelOutput:
             )
 
         kept, written = set(theirs.examples.hashes), self.path.stat().st_mtime
-        absent = [path for key, path in zip(expected.hashes, expected.paths, strict=True) if key not in kept]
+        absent = [file_of(path) for key, path in zip(expected.hashes, expected.paths, strict=True) if key not in kept]
         if removed := [path for path in absent if path.is_file() and path.stat().st_ctime < written]:
             losses.append(f"leaves out {counted(len(removed), 'example')} that this review has")
 

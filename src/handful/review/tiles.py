@@ -8,6 +8,7 @@ import numpy as np
 from handful.metrics.suspects import needing_attention
 from handful.model.decisions import NO_LABEL
 from handful.model.table import LabelledBy
+from handful.review.events import event_views
 from handful.review.library import Snapshot
 from handful.review.refitting import Fitted
 from handful.review.sorting import Sorted
@@ -54,6 +55,8 @@ def tiles_of(snapshot: Snapshot, audited: Fitted, answered: Sorted, task: Task) 
         tiles[snapshot.images.ids[row]] |= {"name": snapshot.title(row), "decision": _decision(snapshot, row)}
     for row in np.flatnonzero(table.labelled_by == LabelledBy.MODEL.value).tolist():
         tiles[snapshot.images.ids[row]]["proposed"] = True
+    for id, view in event_views(snapshot, audited.model, answered).items():
+        tiles[id] |= view
     return tiles
 
 

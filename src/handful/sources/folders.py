@@ -38,7 +38,7 @@ _DATE = re.compile(r"(19|20)\d\d([-_. ]?\d\d){1,2}(?!\d)")
 def read_class_folders(root: Path, folders: list[Path], loose: list[Path], request: Request) -> Source:
     """List the images in the root's `folders`, each labelled with the name of its class's folder. There may be none."""
     source = Source(root, [], [], [], [], origin=root)
-    images = _images_in(source, folders, request) + list(filter(is_image, loose))
+    images = _images_in(source, folders, request) + [file for file in loose if is_wanted(file, request.with_clips)]
     companions = find_companions([path for path in images if not is_clip(path)], root) | live_photo_clips(images)
     for path, reason in companions.items():
         source.left_out.add(reason, _name(path, root))

@@ -1,6 +1,7 @@
 // What kinds of image there are, which of them a view is limited to, and how many. Every count comes from here.
 
 import { DECISIONS } from "../shared/words.js";
+import { eventFilter } from "./events.js";
 import { store } from "./store.js";
 
 export const byName = new Intl.Collator(undefined, { numeric: true }).compare;
@@ -33,13 +34,14 @@ const STATUS_FILTERS = {
 
 /** The name and the test of each filter of a screen. Where the model makes decisions, new images are filtered by them. */
 export function filtersOf(screen) {
-  if (screen === "examples") return EXAMPLE_FILTERS;
+  if (screen === "examples") return { ...EXAMPLE_FILTERS, ...eventFilter(isExample) };
   const byDecision = store.about.task.decisions.map((one) => [one, [DECISIONS[one].headline, (image) => image.answer?.decision === one]]);
   return {
     all: ["All", isWaiting],
     ...(byDecision.length ? Object.fromEntries(byDecision) : STATUS_FILTERS),
     unreadable: ["Unreadable", (image) => isWaiting(image) && image.unreadable],
     excluded: ["Set aside", (image) => image.label === "" && isExcluded(image)],
+    ...eventFilter(isWaiting),
   };
 }
 

@@ -5,6 +5,7 @@ import { html } from "../shared/ui.js";
 import { counted, number } from "../shared/words.js";
 import { counts } from "./catalogue.js";
 import { acceptProposals, nameThem } from "./decisions.js";
+import { EventButtons } from "./event-strip.js";
 import { isOutdated } from "./freshness.js";
 import { isSettled } from "./outbox.js";
 import { store } from "./store.js";
@@ -32,6 +33,7 @@ export function Heading({ section, members, view, onSelect }) {
         <span class="soft size cut">${sizeOf(section, members, view)}</span>
       </div>
       <${Button} class="plain select" aria-label=${`Select all in ${title}`} off=${off} onClick=${() => onSelect(members)}>Select all<//>
+      ${kind === "event" && html`<${EventButtons} images=${images()} off=${off} />`}
       ${kind === "unknown" && html`<${Button} class="name" off=${off} onClick=${() => nameThem(images())}>Name ${number(members.length)}…<//>`}
       ${kind === "known" && html`
         <${Button} class="add" off=${off || isUpdating} title=${isUpdating ? "The model is working out its answers again." : null}

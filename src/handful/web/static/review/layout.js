@@ -5,6 +5,7 @@ import { useMemo, useRef } from "../shared/ui.js";
 import { DECISIONS } from "../shared/words.js";
 import { link } from "./address.js";
 import { byName, isExcluded, matching } from "./catalogue.js";
+import { byTime, inTimeOrder } from "./events.js";
 import { gistOf } from "./freshness.js";
 import { isSaving } from "./outbox.js";
 import { store } from "./store.js";
@@ -20,6 +21,7 @@ function sectionOf(image, view) {
   const { answer } = image;
   if (view.group) return { kind: "list", title: "Shots of one object" };
   if (view.show === "attention") return { kind: "list", title: "Suspects, worst first" };
+  if (view.show === "events" && image.event) return { kind: "event", title: image.event.title };
   if (view.order === "doubt") return { kind: "list", title: "Most doubtful first" };
   if (view.show === "bursts") return { kind: "burst", title: store.images.get(image.group)?.name ?? "" };
   if (image.label) return { kind: "class", title: image.label };
@@ -34,7 +36,7 @@ function sectionOf(image, view) {
 
 /** The sections as they would be now: [{ key, kind, title, ids }]. */
 export function layOut(view) {
-  const order = view.order === "doubt" ? byDoubt : byUrgency;
+  const order = view.order === "doubt" ? byDoubt : view.show === "events" ? byTime : byUrgency;
   const sections = new Map();
   for (const image of matching(view).sort(order)) {
     const section = sectionOf(image, view);
@@ -42,6 +44,7 @@ export function layOut(view) {
     if (!sections.has(key)) sections.set(key, { rank: 0, ...section, key, ids: [] });
     sections.get(key).ids.push(image.id);
   }
+  if (view.show === "events") return [...sections.values()].map((event) => ({ ...event, ids: inTimeOrder(event.ids) }));
   return [...sections.values()].sort((a, b) => a.rank - b.rank || byName(a.title, b.title));
 }
 

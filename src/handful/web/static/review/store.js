@@ -10,6 +10,7 @@ export const store = {
   alert: null, // what last went wrong
   dialog: null, // a function that draws the open dialog
   drop: null, // the account of the dropped files
+  wholeEvents: null, // whether a decision in the viewer is for all of an event, once the user has chosen
   refreshes: 0, // grows when the user asks for the list to be laid out afresh
   offers: 0, // grows when it should be laid out afresh once the answers have come, unless the user goes to work in it
 };

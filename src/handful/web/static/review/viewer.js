@@ -7,6 +7,7 @@ import { go } from "./address.js";
 import { counts } from "./catalogue.js";
 import { DecisionButtons, giveLabels } from "./decisions.js";
 import { useDetails, useLookAhead } from "./details.js";
+import { EventStrip, useEvent } from "./event-strip.js";
 import { gistOf, isOutdated, useSteady } from "./freshness.js";
 import { isSaving } from "./outbox.js";
 import { limitsText } from "./rate.js";
@@ -33,8 +34,9 @@ export function Viewer({ image, ids, unlabelled }) {
   const choices = (details?.beside ?? []).filter(({ chance }) => chance !== undefined).map(({ label }) => label);
   const mayChoose = useSteady(image.id, choices.join("\n"));
 
-  const mates = counts().groups.get(image.group) ?? [];
-  const covered = forAllOf === image.id && mates.length > 1 ? mates : [image.id];
+  const event = useEvent(image);
+  const mates = event ? [] : counts().groups.get(image.group) ?? [];
+  const covered = event?.covered ?? (forAllOf === image.id && mates.length > 1 ? mates : [image.id]);
   const images = appeared ? covered.map((id) => store.images.get(id)).filter(Boolean) : [];
   const show = (id) => go({ image: id }, { small: Boolean(id) });
   const next = () => show(listed.slice(index + 1).find((id) => !covered.includes(id)));
@@ -74,9 +76,10 @@ export function Viewer({ image, ids, unlabelled }) {
             <//>`)}
         </div>
       </div>
+      ${event && html`<${EventStrip} event=${event} image=${image} show=${show} />`}
       <div class="bar">
-        <span class="grow cut soft">${covered.length > 1 && html`<b class="warn">For all ${covered.length} shots</b>`}</span>
-        <${DecisionButtons} images=${images} lead=${image} unlabelled=${unlabelled} done=${next} />
+        <span class="grow cut soft">${covered.length > 1 && html`<b class="warn">For all ${covered.length} ${event ? "frames" : "shots"}</b>`}</span>
+        <${DecisionButtons} images=${images} lead=${event?.lead ?? image} unlabelled=${unlabelled} done=${next} />
       </div>
     </section>`;
 }
