@@ -106,14 +106,16 @@ def test_a_held_out_example_lends_the_fit_neither_its_shifts_nor_its_background(
     )
 
 
-@pytest.mark.parametrize(("share", "least", "most"), [(0.05, 0, 0.01), (0.15, 0, 0.03), (0.5, 0.88, 1), (0.6, 0.97, 1)])
+@pytest.mark.parametrize(
+    ("share", "least", "most"), [(0.15, 0, 0.005), (0.25, 0, 0.05), (0.5, 0.95, 1), (0.6, 0.99, 1)]
+)
 def test_the_sequential_test_tells_harmless_shares_from_harmful_ones(share, least, most):
     generator, alarms = np.random.default_rng(0), []
-    for _ in range(1000):
+    for _ in range(10_000):
         followed = []
         while not backgrounds._is_settled(followed):
             followed += (generator.random(backgrounds.BATCH) < share).tolist()
-        alarms.append(backgrounds._evidence(followed) >= backgrounds.RAISED / 2)
+        alarms.append(backgrounds._evidence(followed) > 0)
     assert least <= np.mean(alarms) <= most
 
 

@@ -2,7 +2,8 @@
 
 1. In a scene or a texture the border is the class, and looks like the middle. Those are left alone.
 2. Otherwise the middles of a few examples are put on the backgrounds of other classes. Wald's sequential test stops
-   as soon as it is clear whether the answers follow, which for most sets is after eight composites.
+   as soon as it is clear that the answers do not follow, which for most sets is after eight or twelve composites.
+   An alarm costs accuracy, so it is raised only on the evidence of all composites.
 3. Where they follow, more composites are made, and each example keeps how far they moved its vector.
    `heads/backgrounds.py` learns from those shifts. The composites themselves are never examples and never tests.
 """
@@ -33,7 +34,7 @@ from handful.model.pipeline import Pipeline
 from handful.model.table import ExampleTable, objects
 from handful.progress import Progress, counting, silent
 
-VERSION = 4  # of the cached outcomes; raise it when the test changes
+VERSION = 5  # of the cached outcomes; raise it when the test changes
 
 # Whether the middle stands out. The constants of this file were chosen on validation sets.
 STANDS_OUT, CLEAR_MARGIN = 0.7, 0.1  # Scenes and textures lie near 0.5, and objects above 0.8.
@@ -46,10 +47,10 @@ LEARNED_MIDDLES = (PROBED_MIDDLE, 0.5)
 MOST_STUDIED = 64  # examples that get shifts
 
 # The sequential test, between these shares of answers that the background sways
-HARMLESS, HARMFUL = 0.12, 0.5
+HARMLESS, HARMFUL = 0.25, 0.5  # Cutting and pasting alone sways up to a quarter on ordinary sets.
 LEAST_SWAY = 0.5  # in cosines between centred vectors
-CLEARED, CLEARED_LATER, RAISED = -2.5, -1.0, 4.5  # log likelihood ratios
-BATCH, USUAL_PROBES, MOST_PROBES = 4, 12, 32
+CLEARED = -3.0  # a log likelihood ratio
+BATCH, MOST_PROBES = 4, 48
 
 
 @dataclass(frozen=True)
@@ -148,10 +149,8 @@ class _Prober:
         most = min(MOST_PROBES, 2 * len(self._table))  # Further swaps of the same few examples would prove nothing.
         while not _is_settled(swayed := [swap.swayed for swap in swaps], most):
             swaps += self._probe(range(len(swaps), len(swaps) + BATCH))
-        if is_raised := _evidence(swayed) >= RAISED / 2:
-            swaps += self._probe(range(len(swaps), most))  # A test that stops early overstates the share.
         follows = float(np.mean([swap.followed for swap in swaps]))
-        return BackgroundTest(follows, self._shifts(progress) if is_raised else {})
+        return BackgroundTest(follows, self._shifts(progress) if _evidence(swayed) > 0 else {})
 
     def _has_backgrounds(self) -> bool:
         def standing_out(count: int) -> float:
@@ -247,9 +246,7 @@ class _Prober:
 
 
 def _is_settled(swayed: list[bool], most: int = MOST_PROBES) -> bool:
-    """Beyond the usual number of composites, the test goes on only while an alarm seems likely."""
-    cleared = CLEARED if len(swayed) < USUAL_PROBES else CLEARED_LATER
-    return len(swayed) >= most or not cleared < _evidence(swayed) < RAISED
+    return len(swayed) >= most or _evidence(swayed) <= CLEARED
 
 
 def _evidence(swayed: list[bool]) -> float:
