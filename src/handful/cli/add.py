@@ -53,6 +53,7 @@ def add(
     with locked(output or model_file), progress_bars() as progress:
         model = load_model(model_file, encoder, device)
         changed, changes, notes = add_source(model, source, progress)
+        changed = changed.task.tested(changed, progress)
         if output and not overwrite:
             save_edited(changed, model, output, "add --overwrite")
         else:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from handful.cli.findings import fit_and_note, summarise, tell_findings
+from handful.cli.findings import fit_and_note, summarise, tell_findings, tested
 from handful.cli.output import say, write_rows
 from handful.errors import EncoderError, InputError
 from handful.model.options import NO_GROUPS, TASK_FOR_BOXES, FitOptions
@@ -51,7 +51,7 @@ def _run(root: Path, options: FitOptions, with_report: bool) -> None:
     say("1. What handful fit says")
     model, notes = fit_and_note(root / "examples", options)
     paths = model.examples.paths
-    save_model(model, root / "demo.handful")
+    save_model(model := tested(model), root / "demo.handful")
     summary = summarise(model)
     if with_report:
         write_audit_page(root / "report.html", "The demo's examples", model, summary, notes)

@@ -40,12 +40,17 @@ def fit_and_note(
     return model, notes
 
 
+def tested(model: Model) -> Model:
+    """The model as it is to be saved: tested on its own examples, with a progress bar."""
+    with progress_bars() as progress:
+        return model.task.tested(model, progress)
+
+
 def summarise(model: Model) -> list[str]:
-    """Estimate the model's accuracy, with a progress bar, and return all that there is to say about it."""
+    """All that there is to say about a model that has been `tested`."""
     from handful.report.summary import model_summary
 
-    with progress_bars() as progress:
-        return model_summary(model, model.task.estimate(model, progress))
+    return model_summary(model, model.task.estimate(model))
 
 
 def tell_findings(model: Model, summary: list[str]) -> None:

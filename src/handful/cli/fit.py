@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from handful.cli import options
-from handful.cli.findings import fit_and_note, summarise, tell_findings
+from handful.cli.findings import fit_and_note, summarise, tell_findings, tested
 from handful.cli.output import check_kind, check_targets, note
 from handful.files import locked
 from handful.model.options import FitOptions
@@ -50,7 +50,7 @@ def fit(
                 check_nothing_added_is_lost(old, model, output, "add --keep-added to keep them, or --overwrite")
             if back := removed_but_back(old, model):
                 note(f"Note: Examples that you removed are back, since the source has them: {listing(back)}.")
-        save_model(model, output)
+        save_model(model := tested(model), output)
     note(f"Wrote {output}")
     summary = summarise(model)
     if report:  # before anything goes to standard output, whose reader may have left

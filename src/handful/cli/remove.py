@@ -3,7 +3,7 @@ from typing import Annotated
 import typer
 
 from handful.cli import options
-from handful.cli.findings import tell_changes
+from handful.cli.findings import tell_changes, tested
 from handful.cli.output import check_kind, check_targets
 from handful.files import locked
 
@@ -35,6 +35,7 @@ def remove(
         labels = {one_spelling(str(label)): label for label in model.examples.labels.tolist()}
         chosen = [labels.get(one_spelling(name), name) for name in classes or []]
         changed, changes = remove_examples(model, [identify(model, given) for given in examples or []], chosen)
+        changed = tested(changed)
         if output and not overwrite:
             save_edited(changed, model, output, "add --overwrite")
         else:

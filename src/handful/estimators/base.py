@@ -41,6 +41,11 @@ class Estimator(BaseEstimator):
         check_is_fitted(self)
         return self._model
 
+    def _tested(self) -> Model:
+        """The model, which from now on keeps what its estimate rests on."""
+        self._model = self._fitted.task.tested(self._fitted)
+        return self._model
+
     def remove(self, examples: Iterable[str | int] = (), *, classes: Iterable[Any] = ()) -> Changes:
         """Take out examples, by index or by their `audit_.path`, and whole classes; then fit again, in place."""
         examples, classes = ([given] if isinstance(given, str | int) else given for given in (examples, classes))
@@ -55,10 +60,12 @@ class Estimator(BaseEstimator):
         added examples meanwhile.
         """
         if self._loaded is None:
-            save_model(self._fitted, path)
-        else:
-            save_edited(self._fitted, self._loaded, Path(path), "load it again and repeat your changes")
-            self._loaded = self._fitted
+            save_model(self._tested(), path)
+            return
+        is_refitted = self._fitted.scorer is not self._loaded.scorer  # Otherwise its head may not even be installed.
+        model = self._tested() if is_refitted else self._fitted
+        save_edited(model, self._loaded, Path(path), "load it again and repeat your changes")
+        self._loaded = model
 
 
 class Classifier(ClassifierMixin, Estimator, ABC):
@@ -119,7 +126,7 @@ class Classifier(ClassifierMixin, Estimator, ABC):
 
         For an inspection model, this is what will escape and what will be scrapped.
         """
-        return self._fitted.task.estimate(self._fitted)
+        return self._fitted.task.estimate(self._tested())
 
     def summary(self) -> str:
         """What `handful fit` prints: how good the model is, on which images, what is wrong, and what to do next."""
@@ -128,7 +135,7 @@ class Classifier(ClassifierMixin, Estimator, ABC):
     def count(self, X: Any) -> list[dict[str, Any]]:
         """How many of the inputs are of each class, corrected for the model's errors, as `predict --counts` lists."""
         probabilities, scores = self._scores(X)
-        return self._fitted.task.count(self._fitted, probabilities, self._fitted.rule.is_unknown(scores))
+        return self._fitted.task.count(self._tested(), probabilities, self._fitted.rule.is_unknown(scores))
 
     def check(self, X: Any) -> Drift:
         """Whether the inputs are still like the examples, so that the model's figures hold for them.

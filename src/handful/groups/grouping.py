@@ -12,13 +12,15 @@ A match is judged by the pair and its neighbours alone, and embeddings gain thei
 the whole set at once, so a few photos more or fewer change little.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from statistics import median_low
 
 import numpy as np
 
-from handful.groups.matching import ENOUGH_INLIERS, Match, by_embedding, by_keypoints, match
+from handful.groups.comparisons import Comparisons
+from handful.groups.matching import ENOUGH_INLIERS, Match, by_embedding, by_keypoints
 from handful.groups.signatures import records_of
 from handful.groups.timing import bursts, joined_periods, periods_of, quick_successions, too_far_apart
 from handful.heads.spaces import unit
@@ -59,29 +61,38 @@ class Grouping:
         by_time: How many examples their capture time joined to another.
         by_appearance: How many examples their appearance joined to another.
         doubt: Why the groups may be wrong, as a clause for the user, or "".
+        comparisons: For each example, bytes that spare a later search the comparisons of this one. Empty if there
+            was no search.
     """
 
     group: np.ndarray
     by_time: int = 0
     by_appearance: int = 0
     doubt: str = ""
+    comparisons: Sequence[bytes | None] = ()
 
 
-def find_groups(embeddings: np.ndarray, labels: np.ndarray, signatures: np.ndarray) -> Grouping:
+def find_groups(
+    embeddings: np.ndarray, labels: np.ndarray, signatures: np.ndarray, comparisons: Sequence[bytes | None] = ()
+) -> Grouping:
     """Group by capture time and by appearance. A group may hold several labels.
 
     Args:
         embeddings: (examples, dimensions), from any encoder.
         labels: (examples,). They show how much the different objects of a class differ.
         signatures: uint8 (examples, SIGNATURE_BYTES). An example whose row is all zeros stays alone.
+        comparisons: For each example, what an earlier `Grouping` has for it, or None. They only save time.
     """
     if not len(labels):
         return Grouping(np.zeros(0, int))
     classes = np.unique(labels, return_inverse=True)[1]
     keys = [(signatures[row].tobytes(), embeddings[row].tobytes(), classes[row]) for row in range(len(labels))]
     order = np.array(sorted(range(len(labels)), key=keys.__getitem__))  # ties then break alike in any given order
-    found = _Search(unit(embeddings[order].astype(np.float32)), classes[order], signatures[order]).run()
-    return replace(found, group=found.group[np.argsort(order)])
+    kept = [comparisons[row] if comparisons else None for row in order]
+    compared = Comparisons([keys[row][0] for row in order], kept)
+    found = _Search(unit(embeddings[order].astype(np.float32)), classes[order], signatures[order], compared).run()
+    places, to_keep = np.argsort(order), compared.to_keep()
+    return replace(found, group=found.group[places], comparisons=[to_keep[place] for place in places])
 
 
 def patience_for(images: int) -> int:
@@ -91,11 +102,11 @@ def patience_for(images: int) -> int:
 class _Search:
     """The groups found so far, and the steps that join them."""
 
-    def __init__(self, units: np.ndarray, labels: np.ndarray, signatures: np.ndarray) -> None:
+    def __init__(self, units: np.ndarray, labels: np.ndarray, signatures: np.ndarray, compared: Comparisons) -> None:
         from scipy.cluster.hierarchy import DisjointSet
 
         self.units, self.labels, self.count = units, labels, len(labels)
-        self.records, self.signatures = records_of(signatures), [row.tobytes() for row in signatures]
+        self.records, self.compared = records_of(signatures), compared
         self.class_sizes = np.bincount(labels)
         self.shortlist = by_embedding(units, units)
         self.groups = DisjointSet(range(self.count))
@@ -231,7 +242,7 @@ class _Search:
         return np.unique([self.groups[row] for row in range(len(self.labels))], return_inverse=True)[1]
 
     def _match(self, pair: Pair) -> Match:
-        return match(self.signatures[min(pair)], self.signatures[max(pair)])
+        return self.compared.match(*pair)
 
     def _distance(self, pair: Pair) -> float:
         return 1 - float(self.units[pair[0]] @ self.units[pair[1]])

@@ -21,6 +21,8 @@ import numpy as np
 from handful.groups.signatures import BITS, LEVEL_STEP, MOST_KEYPOINTS, RADIUS, SIDE, SIGNATURE, STEPS_A_TURN
 from handful.heads.spaces import unit
 
+MATCH_VERSION = 1  # Matches are cached and stored in model files, so raise this when `match` changes.
+
 MOST_DIFFERING_BITS = 18  # of 64; unrelated descriptors differ in 32, give or take 4
 HYPOTHESES = 24  # so many of the best correspondences each give a hypothesis
 TOLERANCE = 0.025  # how far a keypoint may lie from where the transform puts it

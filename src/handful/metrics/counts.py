@@ -10,7 +10,7 @@ import numpy as np
 
 from handful.errors import InputError
 from handful.heads.centroid_audit import class_sums
-from handful.metrics.cross_validation import CrossValidation, cross_validate
+from handful.metrics.cross_validation import CrossValidation, cross_validation_of, held_out_answers
 from handful.metrics.tally import Z95
 from handful.model.model import Model
 from handful.model.rule import Status
@@ -55,7 +55,7 @@ def count_classes(
     classes = len(model.classes)
     counted = np.bincount(np.where(unknown, classes, probabilities.argmax(1)), minlength=classes + 1)
     rate = model.threshold.rate or model.false_reject_rate
-    tested = cross_validate(model, progress)
+    tested = cross_validation_of(model, held_out_answers(model, progress))
     estimated, low, high = estimate_counts(probabilities, unknown, tested, rate, float(model.held_out.weights.sum()))
     columns = (
         [*model.classes.tolist(), None],

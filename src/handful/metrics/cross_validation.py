@@ -1,26 +1,32 @@
-"""What a model answers for its own examples when it is fitted without their group, or without their whole class."""
+"""Tests a classifier on its own examples, by fits without their group, their whole class, or their whole site."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from handful.heads import Examples, Head, HeldOut
 from handful.heads.examples import held_out_folds, shares_of, sort_key
 from handful.heads.parallel import one_thread_if_small
-from handful.heads.threshold import threshold_for
-from handful.model.groups import merge_copies
+from handful.heads.threshold import least_rejecting_rate
+from handful.model.groups import Merged, merge_copies
+from handful.model.held_out_answers import HeldOutAnswers
 from handful.model.model import Model
 from handful.model.scorer import HeadScorer
-from handful.model.table import LabelledBy
+from handful.model.table import ExampleTable, LabelledBy
 from handful.progress import Progress, silent
 
-FOLDS_BY_SIZE = ((200, 10), (500, 5), (np.inf, 3))  # up to so many examples, so many folds
-CLASS_FOLDS_BY_SIZE = ((200, 10), (500, 4), (np.inf, 1))  # each leaves out a tenth of the classes, or one
+# Up to so many examples, so many folds.
+FOLDS_BY_SIZE = ((200, 10), (500, 5), (np.inf, 3))
+CLASS_FOLDS_BY_SIZE = ((200, 10), (500, 4), (np.inf, 1))
+SITE_FOLDS_BY_SIZE = ((500, 10), (np.inf, 4))  # Further sites share a fold.
+CLASS_STEP = 10  # A fold of classes leaves out every tenth class, or one.
 INDEPENDENCE = 0.5  # of the classes that an unknown may resemble, from 0 to 1; chosen on validation classes
+LEAST_PROBABILITY = 1e-30  # keeps a logarithm finite
 
 
 @dataclass(frozen=True)
 class CrossValidation:
-    """One row for each distinct example that could be tested.
+    """One row for each distinct example that could be tested without its group.
 
     Attributes:
         probabilities: (tested, classes) from the fit that did not see it.
@@ -47,61 +53,133 @@ class CrossValidation:
         return shares_of(self.groups)
 
 
-def cross_validate(model: Model, progress: Progress = silent) -> CrossValidation:
-    """Fit afresh without each fold, so that cleaning sees no held-out example.
+def held_out_answers(model: Model, progress: Progress = silent) -> HeldOutAnswers:
+    """Those that the model keeps. If it has none, it is fitted afresh for each fold, so that cleaning sees no test."""
+    if model.held_out_answers:
+        return model.held_out_answers
+    pipeline = model.pipeline
+    merged = merge_copies(model.examples, model.audit.group, pipeline.head.name_vectors)
+    examples, head = merged.examples, model.task.head(pipeline, merged.classes)
+    plain, nothing = head, np.full(len(examples), np.nan)
+    if pipeline.head.unlabelled:  # Those images would show the class or the site that is left out.
+        plain = model.task.head(replace(pipeline, head=replace(pipeline.head, unlabelled={})), merged.classes)
+    log_probabilities = _without_groups(head, examples, progress)
+    scores = _without_classes(plain, examples, progress)
+    rates = nothing
+    if plain is not head and examples.n_classes > 1:
+        rates = least_rejecting_rate(_calibrated(plain, examples)[1], scores, plain.default_threshold)
+    elsewhere = _without_sites(plain, merged, model.examples, progress)
+    of_distinct = HeldOutAnswers(np.arange(len(examples)), log_probabilities, scores, rates, *elsewhere)
+    return of_distinct.rearranged(merged.row, merged.row)
 
-    An example is not tested if no classmate lies in another fold, or if the model itself proposed its label.
-    """
-    merged = merge_copies(model.examples, model.audit.group, model.pipeline.head.name_vectors)
-    examples, head = merged.examples, model.task.head(model.pipeline, merged.classes)
-    probabilities = np.zeros((len(examples), len(merged.classes)), np.float32)
-    count = next(count for size, count in FOLDS_BY_SIZE if len(examples) <= size)
-    folds = list(held_out_folds(examples, count, ~examples.is_proposed)) if len(merged.classes) > 1 else []
+
+# The fits. Each function's results have a row for each distinct example, which is NaN if it was not tested.
+
+
+def _without_groups(head: Head, examples: Examples, progress: Progress) -> np.ndarray:
+    """Log probabilities. An example is not tested if no classmate lies in another fold, or its label was proposed."""
+    found = np.full((len(examples), examples.n_classes), np.nan, np.float16)
+    count = _fold_count(FOLDS_BY_SIZE, examples)
+    folds = list(held_out_folds(examples, count, ~examples.is_proposed)) if examples.n_classes > 1 else []
     for done, (rest, asked) in enumerate(folds, 1):
         training, classes = examples.subset(rest)
+        probabilities = np.zeros((asked.sum(), examples.n_classes))
         with one_thread_if_small(len(training)):
-            scorer = HeadScorer(head, head.fit(training).state)
-            probabilities[np.ix_(asked, classes)] = scorer(examples.embeddings[asked])[0]
+            probabilities[:, classes] = HeadScorer(head, head.fit(training).state)(examples.embeddings[asked])[0]
+        found[asked] = np.log(probabilities.clip(LEAST_PROBABILITY))
         progress("Estimating accuracy", done, len(folds))
-    readable = model.examples.readable
-    trust = np.zeros(len(examples))
-    trust[merged.row[readable]] = np.where(model.audit.suspect, 0, 1 - model.audit.suspicion)[readable]
-    by_source = (model.examples.labelled_by == LabelledBy.SOURCE)[readable]
-    from_source = np.bincount(merged.row[readable], by_source) > 0
-    columns = (probabilities, examples.embeddings, examples.labels, examples.group_ids, trust, from_source)
-    return CrossValidation(*(column[probabilities.any(1)] for column in columns))
+    return found
 
 
-def unknowns_caught(model: Model, progress: Progress = silent) -> float | None:
-    """The share of a class that is called unknown when the model is fitted without it, on average over classes.
-
-    The unlabelled images take no part, because they would show the class that is left out. None if there is only one.
-    """
-    if len(model.classes) < 2:
-        return None
-    merged = merge_copies(model.examples, model.audit.group, model.pipeline.head.name_vectors)
-    examples, plain = merged.examples, replace(model.pipeline, head=replace(model.pipeline.head, unlabelled={}))
-    head, trusted = model.task.head(plain, merged.classes), np.zeros(len(examples), bool)
-    trusted[merged.row[model.examples.readable & ~model.audit.suspect]] = True
-    threshold = model.rule.unknown_above
-    if model.pipeline.head.unlabelled:  # The model's own threshold is on another scale.
-        held_out = head.held_out(examples, head.fit(examples))
-        threshold = threshold_for(held_out, model.false_reject_rate, head.default_threshold).value
-    count = next(count for size, count in CLASS_FOLDS_BY_SIZE if len(examples) <= size)
+def _without_classes(head: Head, examples: Examples, progress: Progress) -> np.ndarray:
+    """Unknown scores."""
+    scores, step = np.full(len(examples), np.nan), min(examples.n_classes, CLASS_STEP)
     # The classes' order follows from their vectors, so that their names do not matter.
     order = np.argsort(np.bincount(examples.labels, sort_key(examples.embeddings)) / np.bincount(examples.labels))
-    folds = [order[start :: min(len(order), 10)] for start in range(min(count, len(order)))]
-    shares = []
-    for done, left_out in enumerate(folds, 1):
-        training = examples.subset(~np.isin(examples.labels, left_out))[0]
+    count = min(_fold_count(CLASS_FOLDS_BY_SIZE, examples), step) if step > 1 else 0
+    for fold in range(count):
+        left_out = np.isin(examples.labels, order[fold::step])
+        training = examples.subset(~left_out)[0]
         with one_thread_if_small(len(training)):
-            scorer = HeadScorer(head, head.fit(training).state)
-        for label in np.intersect1d(left_out, examples.labels[trusted]):
-            asked = trusted & (examples.labels == label)
-            is_caught = scorer(examples.embeddings[asked])[1] > threshold
-            shares.append(np.average(is_caught, weights=shares_of(examples.group_ids[asked])))
-        progress("Trying unknown classes", done, len(folds))
+            scores[left_out] = HeadScorer(head, head.fit(training).state)(examples.embeddings[left_out])[1]
+        progress("Trying unknown classes", fold + 1, count)
+    return scores
+
+
+def _without_sites(head: Head, merged: Merged, given: ExampleTable, progress: Progress) -> np.ndarray:
+    """(2, examples) whether the answer was right, and from which rate it is rejected.
+
+    An example is tested only if its class occurs at another site. Examples without a site take no part, because they
+    may be from the site that is left out.
+    """
+    examples, located = merged.examples, given.readable & (given.sites != "")
+    found, names = np.full((2, len(examples)), np.nan), np.unique(given.sites[located]).tolist()
+    count = min(len(names), _fold_count(SITE_FOLDS_BY_SIZE, examples)) if len(names) > 1 else 0
+
+    def taken_at(sites: list[str]) -> np.ndarray:
+        return np.isin(np.arange(len(examples)), merged.row[located & np.isin(given.sites, sites)])
+
+    for fold in range(count):
+        left_out = taken_at(names[fold::count])
+        rest = taken_at(names) & ~np.isin(examples.group_ids, examples.group_ids[left_out])
+        asked = left_out & np.isin(examples.labels, examples.labels[rest]) & ~examples.is_proposed
+        if len(np.unique(examples.labels[rest])) > 1 and asked.any():
+            training, classes = examples.subset(rest)
+            scorer, held_out = _calibrated(head, training)
+            probabilities, scores = scorer(examples.embeddings[asked])
+            found[0, asked] = classes[probabilities.argmax(1)] == examples.labels[asked]
+            found[1, asked] = least_rejecting_rate(held_out, scores, head.default_threshold)
+        progress("Trying new sites", fold + 1, count)
+    return found
+
+
+def _calibrated(head: Head, examples: Examples) -> tuple[HeadScorer, HeldOut]:
+    with one_thread_if_small(len(examples)):
+        fit = head.fit(examples)
+        return HeadScorer(head, fit.state), fit.held_out or head.held_out(examples, fit)
+
+
+def _fold_count(by_size: tuple[tuple[float, int], ...], examples: Examples) -> int:
+    return next(count for size, count in by_size if len(examples) <= size)
+
+
+# What follows from the answers
+
+
+def cross_validation_of(model: Model, answers: HeldOutAnswers) -> CrossValidation:
+    examples, audit, distinct = model.examples, model.audit, answers.distinct
+
+    def any_copy(marked: np.ndarray) -> np.ndarray:
+        return np.isin(distinct, distinct[marked])
+
+    is_tested = ~np.isnan(answers.log_probabilities[:, 0]) & any_copy(examples.labelled_by != LabelledBy.MODEL)
+    rows = answers.once_each(is_tested)
+    return CrossValidation(
+        probabilities=np.exp(answers.log_probabilities[rows].astype(np.float32)),
+        embeddings=examples.embeddings[rows],
+        labels=np.searchsorted(model.classes, examples.labels[rows]),
+        groups=audit.group[rows],
+        trust=np.where(audit.suspect, 0, 1 - audit.suspicion)[rows],
+        from_source=any_copy(examples.labelled_by == LabelledBy.SOURCE)[rows],
+    )
+
+
+def unknowns_caught(model: Model, answers: HeldOutAnswers) -> float | None:
+    """The share of a class that is called unknown when the model is fitted without it, on average over classes.
+
+    None if there is only one class.
+    """
+    rows = answers.once_each(~np.isnan(answers.unknown_score) & ~model.audit.suspect)
+    if not len(rows):
+        return None
+    if model.pipeline.head.unlabelled:
+        is_caught = answers.unknown_from_rate[rows] <= model.false_reject_rate
+    else:
+        is_caught = answers.unknown_score[rows] > model.rule.unknown_above
+    labels, groups = model.examples.labels[rows], model.audit.group[rows]
+    of_classes = (labels == label for label in np.unique(labels))
+    share = np.mean([np.average(is_caught[own], weights=shares_of(groups[own])) for own in of_classes])
     # The whole model has more classes for an unknown to resemble. If they were independent, the share that escapes all
     # of them would be a power of that which escapes the remaining ones.
-    remaining = len(order) - len(folds[0])
-    return float(np.mean(shares) ** (1 + INDEPENDENCE * len(folds[0]) / remaining)) if shares else None
+    left_out = -(-len(model.classes) // CLASS_STEP)
+    return float(share ** (1 + INDEPENDENCE * left_out / (len(model.classes) - left_out)))

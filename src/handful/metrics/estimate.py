@@ -11,11 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from handful.heads import HEADS
 from handful.heads.spaces import unit, unit_spaces
-from handful.metrics.cross_validation import CrossValidation, cross_validate, unknowns_caught
-from handful.metrics.sites import SiteResult, hold_out_sites, mean_over_sites
+from handful.metrics.cross_validation import CrossValidation, cross_validation_of, held_out_answers, unknowns_caught
+from handful.metrics.sites import SiteResult, mean_over_sites, results_by_site
 from handful.metrics.tally import Share, Tally
 from handful.model.audit import TRUSTED
+from handful.model.held_out_answers import HeldOutAnswers
 from handful.model.model import Model
 from handful.progress import Progress, silent
 
@@ -91,8 +93,9 @@ class Estimate:
 
 def estimate_accuracy(model: Model, progress: Progress = silent) -> Estimate:
     """Each group counts once."""
-    by_site, head = hold_out_sites(model, progress), model.pipeline.head
-    found = replace(_like_the_examples(model, progress), new_site=mean_over_sites(by_site), by_site=by_site)
+    held_out, head = held_out_answers(model, progress), model.pipeline.head
+    by_site = results_by_site(model, held_out)
+    found = replace(_like_the_examples(model, held_out), new_site=mean_over_sites(by_site), by_site=by_site)
     found, follows = replace(found, follows_background=head.follows_background), head.follows_background or 0.0
     if not head.against_backgrounds or found.accuracy is None or found.low is None:
         return found
@@ -103,12 +106,12 @@ def estimate_accuracy(model: Model, progress: Progress = silent) -> Estimate:
     return replace(lowered, without_suspects=trusting, on_same_backgrounds=found.accuracy)
 
 
-def _like_the_examples(model: Model, progress: Progress) -> Estimate:
-    tested, confidences = cross_validate(model, progress), _confidences(model)
+def _like_the_examples(model: Model, held_out: HeldOutAnswers) -> Estimate:
+    tested, confidences = cross_validation_of(model, held_out), _confidences(model)
     labels, answers = model.classes[tested.labels], model.classes[tested.answers]
     kept = tested.trust > 0
     tallies = Tally.of(labels, answers, tested.groups), Tally.of(labels[kept], answers[kept], tested.groups[kept])
-    caught = unknowns_caught(model, progress)
+    caught = unknowns_caught(model, held_out)
     if not len(labels):
         return Estimate(None, None, None, 0, None, False, *tallies, unknowns_caught=caught)
     agreement = float(np.average(tested.labels == tested.answers, weights=tested.weights))
@@ -156,7 +159,7 @@ def expected_accuracy(
 
 def _confidences(model: Model) -> np.ndarray:
     """Of the reference images that the model accepts. Empty if they are few or unlike the examples."""
-    if len(model.reference) < FEWEST_UNLABELLED or not model.task.head(model.pipeline, model.classes).gives_chances:
+    if len(model.reference) < FEWEST_UNLABELLED or not HEADS.get(model.pipeline.head.name).gives_chances:
         return np.zeros(0)
     probabilities, scores = model.scorer(model.reference)
     accepted = probabilities.max(1)[~model.rule.is_unknown(scores)]

@@ -1,18 +1,12 @@
 """What to expect at a new site, from fits that leave out whole sites."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from handful.heads.examples import shares_of
-from handful.heads.parallel import one_thread_if_small
-from handful.heads.threshold import threshold_for
-from handful.model.groups import merge_copies
+from handful.model.held_out_answers import HeldOutAnswers
 from handful.model.model import Model
-from handful.model.scorer import HeadScorer
-from handful.progress import Progress, silent
-
-FOLDS_BY_SIZE = ((500, 10), (np.inf, 4))  # up to so many examples, so many fits; further sites share one
 
 
 @dataclass(frozen=True)
@@ -30,40 +24,16 @@ class SiteResult:
     groups: int
 
 
-def hold_out_sites(model: Model, progress: Progress = silent) -> dict[str, SiteResult]:
-    """The result of each site that can be tested.
-
-    An example is tested only if its class occurs at another site. Examples without a site, and the unlabelled images,
-    take no part, because they may be from the site that is left out.
-    """
-    given = model.examples
-    if len(set(given.sites[given.readable]) - {""}) < 2 or len(model.classes) < 2:
-        return {}
-    merged = merge_copies(given, model.audit.group, model.pipeline.head.name_vectors)
-    examples, plain = merged.examples, replace(model.pipeline, head=replace(model.pipeline.head, unlabelled={}))
-    head, located = model.task.head(plain, merged.classes), given.readable & (given.sites != "")
-    names = np.unique(given.sites[located]).tolist()
-    at = {name: np.isin(np.arange(len(examples)), merged.row[located & (given.sites == name)]) for name in names}
-    count = min(len(names), next(count for size, count in FOLDS_BY_SIZE if len(examples) <= size))
-    results, anywhere = {}, np.any(list(at.values()), axis=0)
-    for fold in range(count):
-        left_out = np.any([at[name] for name in names[fold::count]], axis=0)
-        rest = anywhere & ~np.isin(examples.group_ids, examples.group_ids[left_out])
-        if len(np.unique(examples.labels[rest])) < 2:
-            continue
-        training, classes = examples.subset(rest)
-        with one_thread_if_small(len(training)):
-            fit = head.fit(training)
-            held_out = fit.held_out or head.held_out(training, fit)
-        limit = threshold_for(held_out, model.false_reject_rate, head.default_threshold).value
-        for name in names[fold::count]:
-            if (asked := at[name] & np.isin(examples.labels, classes) & ~examples.is_proposed).any():
-                probabilities, scores = HeadScorer(head, fit.state)(examples.embeddings[asked])
-                outcomes = classes[probabilities.argmax(1)] == examples.labels[asked], scores > limit
-                accuracy, rejected = np.average(outcomes, axis=1, weights=shares_of(examples.group_ids[asked])).tolist()
-                results[name] = SiteResult(accuracy, rejected, len(np.unique(examples.group_ids[asked])))
-        progress("Trying new sites", fold + 1, count)
-    return dict(sorted(results.items()))
+def results_by_site(model: Model, answers: HeldOutAnswers) -> dict[str, SiteResult]:
+    """Of each site that could be tested."""
+    sites, is_tested, results = model.examples.sites, ~np.isnan(answers.right_elsewhere), {}
+    for name in sorted(set(sites[is_tested]) - {""}):
+        rows = answers.once_each(is_tested & (sites == name))
+        is_rejected = answers.rejected_elsewhere_from_rate[rows] <= model.false_reject_rate
+        outcomes, groups = (answers.right_elsewhere[rows], is_rejected), model.audit.group[rows]
+        accuracy, rejected = np.average(outcomes, axis=1, weights=shares_of(groups)).tolist()
+        results[name] = SiteResult(accuracy, rejected, len(np.unique(groups)))
+    return results
 
 
 def mean_over_sites(results: dict[str, SiteResult], figure: str = "accuracy") -> float | None:

@@ -115,7 +115,7 @@ def _without_others_like(new: ExampleTable, table: ExampleTable, model: Model) -
 
 def _refit(model: Model, keep: np.ndarray, new: ExampleTable, skipped: int) -> tuple[Model, Changes]:
     table = model.examples[keep] + new + model.table[model.table.excluded]
-    refitted = fit_table(table, _without_others_like(new, table, model)).with_reference(model.reference)
+    refitted = fit_table(table, _without_others_like(new, table, model), earlier=model).with_reference(model.reference)
     kept = {name: getattr(model.provenance, name) for name in ("layout", "unlabelled", "feature_names")}
     removed = [*model.provenance.removed, *filter(None, model.examples.hashes[~keep & ~model.examples.added])]
     provenance = replace(refitted.provenance, removed=removed, **kept)

@@ -11,7 +11,9 @@ from handful.heads import Examples, HeldOut
 from handful.heads.parallel import one_thread_if_small
 from handful.heads.unlabelled import learn_unlabelled
 from handful.model.backgrounds import with_backgrounds_tested
+from handful.model.carrying import carried_over
 from handful.model.decisions import NO_LABEL
+from handful.model.groups import with_comparisons
 from handful.model.listing import GivenExamples
 from handful.model.model import Model, Provenance
 from handful.model.options import FitOptions
@@ -36,17 +38,20 @@ def fit(source: GivenExamples, options: FitOptions, progress: Progress = silent)
     return read.decisions.recorded_in(model, options), read.notes + notes
 
 
-def fit_table(table: ExampleTable, pipeline: Pipeline, unlabelled: UnlabelledSet | None = None) -> Model:
-    _, calibrate = audit_table(table, pipeline, unlabelled)
+def fit_table(
+    table: ExampleTable, pipeline: Pipeline, unlabelled: UnlabelledSet | None = None, earlier: Model | None = None
+) -> Model:
+    _, calibrate = audit_table(table, pipeline, unlabelled, earlier)
     return calibrate()
 
 
 def audit_table(
-    table: ExampleTable, pipeline: Pipeline, unlabelled: UnlabelledSet | None = None
+    table: ExampleTable, pipeline: Pipeline, unlabelled: UnlabelledSet | None = None, earlier: Model | None = None
 ) -> tuple[Model, Callable[[], Model]]:
     """The two stages of a fit: the audited model, and the slower step that calibrates its rule.
 
-    The audited model has default limits, unless the head's audit has held examples out already.
+    The audited model has default limits, unless the head's audit has held examples out already, or the results
+    of the `earlier` model, from whose examples these were made by an edit, still hold.
     """
     table.check_fits()
     table = pipeline.task.kept(table)
@@ -61,7 +66,7 @@ def audit_table(
     held_out = solution.held_out or HeldOut(np.zeros(0), np.zeros(0))
     model = Model(
         pipeline=pipeline,
-        table=table,
+        table=with_comparisons(table, grouping),
         classes=merged.classes,
         audit=task.audit(examples, merged, solution, pipeline),
         scorer=scorer_of(head, solution.state),
@@ -75,25 +80,28 @@ def audit_table(
             group_doubt=grouping.doubt,
             name_trust=getattr(solution, "name_trust", None) if pipeline.head.name_vectors else None,
             unlabelled=found,
+            edited=[0] * len(merged.classes),
         ),
         unknown_clusters=unknown_clusters,
     )
+    if solution.held_out is None and (carried := carried_over(earlier, model, merged.row)):
+        return carried, lambda: carried
     return model, lambda: model.calibrated_by(solution.held_out or head.held_out(merged.examples, solution))
 
 
 def audit_edited_table(
-    table: ExampleTable, pipeline: Pipeline, unlabelled: UnlabelledSet | None = None
+    table: ExampleTable, pipeline: Pipeline, unlabelled: UnlabelledSet | None = None, earlier: Model | None = None
 ) -> tuple[Model, Callable[[], Model]]:
     """`audit_table` for a table whose labels have changed since it was read.
 
     The second stage tests the backgrounds again, and so gives the model that `fit` would.
     """
-    audited, calibrate = audit_table(table, pipeline, unlabelled)
+    audited, calibrate = audit_table(table, pipeline, unlabelled, earlier)
 
     def test_and_calibrate() -> Model:
         tested_table, tested = with_backgrounds_tested(table, pipeline)
         if tested.head.against_backgrounds or pipeline.head.against_backgrounds:
-            return fit_table(tested_table, tested, unlabelled)
+            return fit_table(tested_table, tested, unlabelled, earlier)
         head = replace(audited.pipeline.head, follows_background=tested.head.follows_background)
         return replace(calibrate(), pipeline=replace(audited.pipeline, head=head))
 

@@ -5,6 +5,7 @@ The user states the groups, or else capture times and appearance suggest them.
 
 import re
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 from typing import Any
@@ -12,7 +13,9 @@ from typing import Any
 import numpy as np
 
 from handful.errors import InputError
+from handful.features.cache import Cache
 from handful.groups import SIGNATURE_BYTES, Grouping, find_groups
+from handful.groups.comparisons import key_of
 from handful.heads import Examples
 from handful.heads.centroid_audit import class_sums
 from handful.heads.copies import copy_groups, united
@@ -80,9 +83,26 @@ def grouping_of(examples: ExampleTable, rule: str) -> Grouping:
     if rule != AUTO_GROUPS or not len(open_rows):
         return Grouping(group)
     unstated = examples[open_rows]
-    found = find_groups(unstated.embeddings, unstated.labels, signature_matrix(unstated))
+    with closing(Cache("comparisons", "")) as cache:
+        keys = [key_of(signature).hex() for signature in unstated.signatures]
+        kept = [own or cache.read(key) for own, key in zip(unstated.comparisons, keys, strict=True)]
+        found = find_groups(unstated.embeddings, unstated.labels, signature_matrix(unstated), kept)
+        for key, before, after in zip(keys, kept, found.comparisons, strict=True):
+            if after and after != before:
+                cache.write(key, after)
     group[open_rows] = 2 * len(examples) + found.group
-    return replace(found, group=group)
+    comparisons = np.full(len(examples), None)
+    comparisons[open_rows] = objects(found.comparisons)
+    return replace(found, group=group, comparisons=comparisons.tolist())
+
+
+def with_comparisons(table: ExampleTable, grouping: Grouping) -> ExampleTable:
+    """The table that keeps what was compared in grouping those of its rows that are not excluded."""
+    if not grouping.comparisons:
+        return table
+    comparisons = table.comparisons.copy()
+    comparisons[~table.excluded] = objects(grouping.comparisons)
+    return replace(table, comparisons=comparisons)
 
 
 def signature_matrix(table: ExampleTable) -> np.ndarray:

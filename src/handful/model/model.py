@@ -17,6 +17,7 @@ from handful.heads.examples import sort_key
 from handful.heads.threshold import Threshold
 from handful.images import ImageInput
 from handful.model.audit import Audit
+from handful.model.held_out_answers import HeldOutAnswers
 from handful.model.options import FitOptions, asked_rate, check_rate
 from handful.model.pipeline import Pipeline, no_vectors
 from handful.model.rule import Outputs, Prediction, Rule, Status
@@ -47,6 +48,9 @@ class Provenance:
         unlabelled: What was found in the unlabelled images: an `UnlabelledReport`, with the size of each cluster.
         feature_names: The headers of the DataFrame of vectors that it was fitted on, if it was.
         removed: The content hashes of the source's examples that `remove` has taken out.
+        edited: For each class, how many examples have changed since examples were last held out. None for an older
+            file, whose held-out results are never carried over.
+        regrouped: How many other examples have changed their groups since then.
     """
 
     version: str = __version__
@@ -60,6 +64,8 @@ class Provenance:
     unlabelled: dict[str, Any] = field(default_factory=dict)
     feature_names: list[str] | None = None
     removed: list[str] = field(default_factory=list)
+    edited: list[int] | None = None
+    regrouped: int = 0
 
     @property
     def has_groups(self) -> bool:
@@ -77,6 +83,7 @@ class Model:
         unknown_clusters: Just after a fit with unlabelled images, the clusters of them that match no class.
         reference: (images, dimensions) a sample of the unlabelled images, which stand for those that the model will
             meet. Only the estimate uses it.
+        held_out_answers: What a classifier's estimate and counts rest on, once `Task.tested` has worked them out.
     """
 
     pipeline: Pipeline
@@ -90,6 +97,7 @@ class Model:
     decisions: Mapping[str, Any] = field(default_factory=dict)
     unknown_clusters: Sequence[Sequence[Path | int]] = ()
     reference: np.ndarray = field(default_factory=no_vectors)
+    held_out_answers: HeldOutAnswers | None = None
 
     @property
     def task(self) -> Task:

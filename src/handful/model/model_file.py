@@ -20,6 +20,7 @@ from handful.groups import SIGNATURE_VERSION
 from handful.heads import HeldOut
 from handful.model.audit import Audit
 from handful.model.groups import signature_matrix
+from handful.model.held_out_answers import HeldOutAnswers
 from handful.model.model import Model, Provenance
 from handful.model.options import Location
 from handful.model.pipeline import Pipeline, under
@@ -28,8 +29,9 @@ from handful.model.table import ExampleTable, objects
 from handful.model.upgrade import FORMAT_VERSION, upgrade
 
 TEXT_COLUMNS = ("names", "hashes", "errors", "labelled_by", "groups", "sites")
-BYTE_COLUMNS = {"patches": "patch_ends", "studies": "study_ends"}  # Each is stored joined, with where its rows end.
-AUDIT, HELD_OUT = "audit/", "held_out/"
+# Each of these is stored joined, with where its rows end.
+BYTE_COLUMNS = {"patches": "patch_ends", "studies": "study_ends", "comparisons": "comparison_ends"}
+AUDIT, HELD_OUT, ANSWERS = "audit/", "held_out/", "held_out_answers/"
 
 MOST_HEADER_BYTES = 100_000_000  # as in safetensors
 
@@ -39,6 +41,8 @@ def save_model(model: Model, path: Location) -> None:
     table_record, table_arrays = _store_examples(model.table, model.audit)
     arrays = pipeline_arrays | table_arrays | {HELD_OUT + name: one for name, one in model.held_out.details.items()}
     arrays |= {"held_out_scores": model.held_out.scores, "held_out_weights": model.held_out.weights}
+    if model.held_out_answers:
+        arrays |= {ANSWERS + name: column for name, column in vars(model.held_out_answers).items()}
     arrays["reference"] = model.reference
     arrays["scoring_graph"] = np.frombuffer(model.scorer.graph, np.uint8)
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
@@ -92,6 +96,7 @@ def _model(record: Record, arrays: Arrays, weights: Location | None, device: str
         provenance=Provenance(**record["provenance"]),
         decisions=record["decisions"],
         reference=arrays["reference"],
+        held_out_answers=HeldOutAnswers(**answers) if (answers := under(ANSWERS, arrays)) else None,
     )
 
 

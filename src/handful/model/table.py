@@ -51,6 +51,7 @@ class ExampleTable:
         groups: The object that the example shows, where that was stated; otherwise "".
         sites: Where it was taken, if that was stated; otherwise "".
         signatures: The bytes by which other shots of the same object are recognised, or None.
+        comparisons: What the search for groups has found by comparing this signature with others, or None.
         patches: What is kept of the example's patch tokens, if the featurizer gives any; otherwise None.
         studies: What else the task has worked out from the image and needs in order to fit again, or None.
         boxes: The part of the image that is the example, as x0, y0, x1 and y1; or None for all of it.
@@ -69,6 +70,7 @@ class ExampleTable:
     groups: np.ndarray = _column("")
     sites: np.ndarray = _column("")
     signatures: np.ndarray = _column(None)
+    comparisons: np.ndarray = _column(None)
     patches: np.ndarray = _column(None)
     studies: np.ndarray = _column(None)
     boxes: np.ndarray = _column(None)

@@ -206,13 +206,20 @@ class Refitter:
     def _audit_of(self, snapshot: Snapshot) -> Fitted:
         if not snapshot.has_examples:
             return Fitted(snapshot.revision, None, [], lambda: None)
-        examples = labelled(snapshot.table)
-        model, calibrate = audit_edited_table(examples, self._pipeline, self.ledger.library.unlabelled)
-        if self.calibrated and self.calibrated.model and not len(model.held_out.scores):
-            model = model.calibrated_by(self.calibrated.model.held_out)
+        examples, earlier = labelled(snapshot.table), self._most_tested(self.calibrated)
+        model, calibrate = audit_edited_table(examples, self._pipeline, self.ledger.library.unlabelled, earlier)
+        if earlier and not len(model.held_out.scores):
+            model = model.calibrated_by(earlier.held_out)
         ids = [snapshot.images.ids[row] for row in np.flatnonzero(snapshot.is_example)]
         reference = self._reference(snapshot)
         return Fitted(snapshot.revision, model, ids, lambda: calibrate().with_reference(reference))
+
+    def _most_tested(self, calibrated: Fitted | None) -> Model | None:
+        """Its model, with the held-out answers if they are ready."""
+        estimated = self.estimated
+        if calibrated and estimated and estimated.revision == calibrated.revision:
+            return estimated.model
+        return calibrated.model if calibrated else None
 
     def _reference(self, snapshot: Snapshot) -> np.ndarray:
         """As for `handful fit`: the unlabelled images of the options, or else those of the source."""
@@ -241,7 +248,6 @@ class Refitter:
         if "audit" in self.pending():  # the auditor asks again when it is done
             return
         fitted = self._calibrate()
-        self._saver.request()
 
         def still_wanted(*progress: object) -> None:
             if self._calibrator.stopping or fitted.revision != self.ledger.snapshot.revision:
@@ -250,8 +256,10 @@ class Refitter:
         if "accuracy" in self.pending():
             with suppress(_SupersededError):
                 still_wanted()
-                estimate = fitted.model and fitted.model.task.estimate(fitted.model, still_wanted)
-                self._deliver(estimated=replace(fitted, estimate=estimate))
+                model = fitted.model and fitted.model.task.tested(fitted.model, still_wanted)
+                estimate = model and model.task.estimate(model)
+                self._deliver(estimated=replace(fitted, model=model, estimate=estimate))
+        self._saver.request()
 
     def _to_sort(self) -> object:
         return self.ledger.snapshot, self.audited, self.calibrated
@@ -270,8 +278,8 @@ class Refitter:
     def _save(self) -> None:
         snapshot, fitted = self.ledger.snapshot, self.calibrated
         if self.output and self._saved is not snapshot.decisions and fitted and fitted.revision == snapshot.revision:
-            if fitted.model:
-                model = fitted.model.with_rate(snapshot.rate)
+            if model := self._most_tested(fitted):
+                model = model.task.tested(model).with_rate(snapshot.rate)
                 self.output.save(snapshot.decisions.recorded_in(model, snapshot.options), snapshot)
             self._saved = snapshot.decisions
             self.announce()

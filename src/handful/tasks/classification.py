@@ -1,5 +1,6 @@
 """Classification: each image gets one of the classes, or is called unknown."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from PIL import Image
 
 from handful.encoders import BEST, BEST_COST, DEFAULT_ENCODER
 from handful.metrics.counts import count_classes
+from handful.metrics.cross_validation import held_out_answers
 from handful.metrics.estimate import Estimate, estimate_accuracy
 from handful.metrics.evaluation import Evaluation
 from handful.model.model import Model
@@ -30,6 +32,9 @@ class Classification(Task):
 
     def draw(self, model: Model, outputs: Outputs, picture: Image.Image) -> Image.Image:
         return spotlight(model, picture)
+
+    def tested(self, model: Model, progress: Progress = silent) -> Model:
+        return replace(model, held_out_answers=held_out_answers(model, progress))
 
     def estimate(self, model: Model, progress: Progress = silent) -> Estimate:
         return estimate_accuracy(model, progress)

@@ -236,6 +236,10 @@ class Task:
 
     # Metrics
 
+    def tested(self, model: Model, progress: Progress = silent) -> Model:
+        """The model with whatever its estimate takes further fits to learn, so that its file keeps that too."""
+        return model
+
     def estimate(self, model: Model, progress: Progress = silent) -> Any:
         """What to expect of new images, from the model's own examples. None if the task makes no estimate."""
         return None
