@@ -86,7 +86,7 @@ def test_each_row_of_a_file_that_a_table_lists_twice_has_its_own_decision(page, 
 def test_once_one_of_two_conflicting_twins_is_excluded_the_other_is_not_blamed(page, review, patterns, gate_before):
     for name in ("bee/twin.png", "cat/twin.png"):
         making.pattern(9, 0).save(patterns / name)
-    gate, server = gate_before(refitting, "audit_table"), review(patterns)
+    gate, server = gate_before(refitting, "audit_edited_table"), review(patterns)
     visit(page, server, "#examples?q=twin")
     view(page, "bee/twin.png")
     expect(page.locator("#reason")).to_contain_text("which is labelled cat")
