@@ -10,7 +10,16 @@ from handful.heads import Examples
 from handful.heads.inspection.coreset import coreset
 from handful.heads.inspection.head import InspectionHead
 from handful.heads.inspection.kinds import discriminants
-from handful.heads.inspection.memory import CHUNK, Remembered, patch_distances
+from handful.heads.inspection.memory import (
+    APART,
+    CHUNK,
+    FAR,
+    REACHES,
+    Remembered,
+    _lacking_by_reach,
+    compare_layout,
+    patch_distances,
+)
 from handful.heads.inspection.scoring import Reason
 from handful.heads.inspection.trials import Parts, Trials
 from handful.heads.inspection.views import SIDE, cell_bytes, cells_of, study_of, views_of
@@ -98,13 +107,32 @@ def test_a_blank_frame_has_no_spots_and_a_score_near_the_limits(answer):
 @pytest.mark.parametrize(("variety", "combine"), [(0, np.min), (1, np.mean)])
 def test_a_distance_is_to_the_nearest_patch_of_another_part_or_to_two_if_parts_vary(good, variety, combine):
     views = views_of(good)[:8]  # Four examples fill a chunk.
-    memory = replace(Remembered(views, 2 * CHUNK, 3).without(views[0].part), variety=variety)
+    remembered = Remembered(views, 2 * CHUNK, 3)
+    memory = remembered.memory = replace(remembered.memory, variety=variety)
     query, *others = (view.patches().texture for view in views)
     # A good patch is remembered by its place on the axes.
     chunks = [np.concatenate(chunk) - memory.mean for chunk in (others[:3], others[3:])]
     chunks = [memory.mean + chunk @ memory.axes @ memory.axes.T for chunk in chunks]
     nearest = [(((query[:40, None] - chunk) ** 2).sum(2) / 2).min(1) for chunk in chunks]
-    np.testing.assert_allclose(patch_distances(memory, query[:40], 2), combine(nearest, 0), atol=1e-5)
+    distances, _ = remembered.compare(views[0], np.ones(len(good), bool))
+    np.testing.assert_allclose(distances[:40], combine(nearest, 0), atol=1e-5)
+
+
+def test_a_fit_compares_a_view_as_the_graph_does_with_a_memory_that_lacks_the_absent_examples(good):
+    views = views_of(good)[:8]
+    remembered, used = Remembered(views, 2 * CHUNK, 10), np.arange(len(good)) != 5
+    distances, layout = remembered.compare(views[1], used)
+    memory, size = remembered._among(~np.isin(np.arange(10), [1, 5, 8, 9])), views[0].size
+    memory.bank[:, -1, size : 2 * size] = -FAR  # The second of each chunk's four examples.
+    np.testing.assert_allclose(distances, patch_distances(memory, views[1].patches().texture, 2), atol=1e-5)
+    for found, expected in zip(layout, compare_layout(memory, views[1].vector, views[1].cells()), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-5)
+
+
+def test_what_a_frame_lacks_is_sought_within_a_square():
+    distances = np.random.default_rng(0).random((SIDE * SIDE, 2, SIDE * SIDE), np.float32)
+    expected = [np.where(reach >= APART, distances, np.inf).min(0) for reach in REACHES]
+    np.testing.assert_array_equal(_lacking_by_reach(distances), expected)
 
 
 @pytest.mark.parametrize("shape", [(3, 40), (16, 16), (64, 48)])

@@ -140,7 +140,7 @@ def _second_look(parts: Parts, usable: np.ndarray, first: Trials) -> Trials:
     """Two parts with one defect vouch for each other, so score again without the examples that scored worst."""
     size = len(parts.examples)
     doubted = _most_doubted(parts.examples, first.scores[:size], parts.is_good & usable & first.tested[:size])
-    return Trials(parts, usable & ~doubted) if doubted.any() else first
+    return first.without(doubted) if doubted.any() else first
 
 
 def _most_doubted(examples: Examples, scores: np.ndarray, among: np.ndarray) -> np.ndarray:

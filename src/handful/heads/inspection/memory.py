@@ -14,6 +14,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -90,18 +91,30 @@ def patch_distances(memory: Memory, texture: Array, chunks: int) -> Array:
     xp = array_namespace(texture)
     centred = texture - memory.mean
     placed = _with_one(centred @ memory.axes)
-    first, *others = (xp.max(placed @ memory.bank[chunk], axis=-1) for chunk in range(chunks))
-    second = first - FAR
-    for nearness in others:
+    nearness = [xp.max(placed @ memory.bank[chunk], axis=-1) for chunk in range(chunks)]
+    return _distances(xp.sum(centred * centred, axis=-1) / 2, nearness, memory.variety)
+
+
+def _distances(half_squares: Array, by_chunk: Sequence[Array], variety: Array) -> Array:
+    """From half of each patch's squared length, and its largest product with the columns of each chunk."""
+    xp = array_namespace(half_squares)
+    first, second = by_chunk[0], by_chunk[0] - FAR
+    for nearness in by_chunk[1:]:
         first, second = xp.maximum(first, nearness), xp.maximum(second, xp.minimum(first, nearness))
-    behind = xp.minimum(first - second, MOST_BEHIND * memory.variety)
-    return xp.maximum(xp.sum(centred * centred, axis=-1) / 2 - first + behind / 2, LEAST)
+    behind = xp.minimum(first - second, MOST_BEHIND * variety)
+    return xp.maximum(half_squares - first + behind / 2, LEAST)
 
 
 def compare_layout(memory: Memory, vector: Array, cells: Array) -> Layout:
     """For a frame's vector and its (CELLS, width) cells."""
     xp = array_namespace(vector)
-    strange, lacking = _nearest_cells(_cell_distances(memory, cells), memory.reach)
+    within = _within_reach(_cell_distances(memory, cells), memory.reach)
+    return _layout(memory, vector, xp.min(within, axis=2).T, xp.min(within, axis=0))
+
+
+def _layout(memory: Memory, vector: Array, strange: Array, lacking: Array) -> Layout:
+    """From two (references, CELLS): the distances of the frame's cells to each reference's nearest, and the reverse."""
+    xp = array_namespace(vector)
     by_example = mean_of_worst(strange + lacking) + memory.absent
     nearest = xp.argmax(-by_example, axis=0)
     missing = xp.sort(mean_of_worst(lacking / memory.usual) + memory.absent, axis=0)[:NEAREST]
@@ -130,15 +143,24 @@ def _cell_distances(memory: Memory, cells: Array) -> Array:
     return xp.reshape(distances, (CELLS, -1, CELLS))
 
 
-def _nearest_cells(distances: Array, reach: Array) -> tuple[Array, Array]:
-    """Two (references, CELLS): from the frame's cells to each reference's nearest within reach, and the reverse."""
-    xp = array_namespace(distances)
-    within = distances + xp.maximum(APART - reach, 0.0) * FAR
-    return xp.min(within, axis=2).T, xp.min(within, axis=0)
+def _within_reach(distances: Array, reach: Array) -> Array:
+    """`_cell_distances`, in which cells that lie further apart than `reach` are far from each other."""
+    return distances + array_namespace(distances).maximum(APART - reach, 0.0) * FAR
+
+
+class _Stretch(NamedTuple):
+    """The columns of one chunk of the bank that hold one view's patches."""
+
+    chunk: int
+    columns: slice
+    owner: View
 
 
 class Remembered:
-    """The memory of some views of good parts, which can also be had without any one part.
+    """The memory of some views of good parts, with which a view can be compared as if some of them were absent.
+
+    A view's patches meet the bank only once. Their nearest patch in each stretch of it is kept, and from those follow
+    the distances for any choice of absent views.
 
     Args:
         patches, references: The most that the memory may hold. It is padded to exactly these sizes.
@@ -149,12 +171,18 @@ class Remembered:
         samples = [view.patches(patches // len(chosen)).texture for view in chosen]
         mean, axes = _principal_components(np.concatenate(samples))
         bank = _as_columns((np.resize(np.concatenate(samples), (patches, len(mean))) - mean) @ axes)
-        owners = np.repeat([view.part for view in chosen], list(map(len, samples)))
-        self._owners = np.resize(owners, (patches // CHUNK, CHUNK))
+        owners = np.resize(np.repeat(np.arange(len(chosen)), list(map(len, samples))), patches)
+        starts = np.flatnonzero(np.diff(owners, prepend=-1) | (np.arange(patches) % CHUNK == 0)).tolist()
+        self._stretches = [
+            _Stretch(start // CHUNK, slice(start % CHUNK, (stop - 1) % CHUNK + 1), chosen[owners[start]])
+            for start, stop in pairwise([*starts, patches])
+        ]
+        self._met: dict[View, tuple[np.ndarray, np.ndarray]] = {}
 
-        chosen = spread(views, references)
+        self._references = chosen = spread(views, references)
         padded = [chosen[number % len(chosen)] for number in range(references)]
         self._parts, self._present = np.array([view.part for view in padded]), np.arange(references) < len(chosen)
+        self._rows = np.array([view.row for view in padded])
         cells = (np.concatenate([view.cells() for view in padded]) - mean) @ axes[:, :CELL_AXES]
         blank = np.zeros((), np.float32)
         self.memory = Memory(
@@ -195,14 +223,42 @@ class Remembered:
         usual += max(usual[present].mean(), LEAST) if pairs.any() else 1
         return replace(self.memory, usual=usual, absent=np.where(present, 0, FAR).astype(np.float32))
 
-    def without(self, part: int) -> Memory | None:
-        """The memory that has not seen this part, or None if it knows no other."""
-        present, own = self._present & (self._parts != part), self._owners == part
-        if own.all() or not present.any():
+    def compare(self, view: View, used: np.ndarray) -> tuple[np.ndarray, Layout] | None:
+        """The view's `patch_distances` and its layout, beside the `used` examples of other parts. None without any."""
+        present = self._present & (self._parts != view.part) & used[self._rows]
+        if not present.any() or not self._counting(view, used).any():
             return None
-        bank = self.memory.bank.copy()
-        bank[:, -1][own] = -FAR
-        return replace(self._among(present), bank=bank)
+        if view not in self._met:
+            self._met[view] = self._meet(view.patches().texture)
+        return self._distances(*self._met[view], self._counting(view, used)), self._layout(view, self._among(present))
+
+    def distances(self, texture: np.ndarray, view: View, used: np.ndarray) -> np.ndarray:
+        """As in `compare`, for further (patches, width) unit vectors of the view."""
+        return self._distances(*self._meet(texture), self._counting(view, used))
+
+    def _counting(self, view: View, used: np.ndarray) -> np.ndarray:
+        """(stretches,) True for those that may judge this view."""
+        return np.array([owner.part != view.part and used[owner.row] for _, _, owner in self._stretches])
+
+    def _meet(self, texture: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Half of each patch's squared length, and (stretches, patches) its largest product with each stretch."""
+        centred, bank = texture - self.memory.mean, self.memory.bank
+        placed = _with_one(centred @ self.memory.axes).T
+        nearness = [(bank[chunk, :, columns].T @ placed).max(0) for chunk, columns, _ in self._stretches]
+        return np.einsum("pw,pw->p", centred, centred) / 2, np.array(nearness)
+
+    def _distances(self, half_squares: np.ndarray, nearness: np.ndarray, counting: np.ndarray) -> np.ndarray:
+        chunks = np.array([stretch.chunk for stretch in self._stretches])
+        by_chunk = [nearness[counting & (chunks == chunk)].max(0) for chunk in np.unique(chunks[counting])]
+        return np.asarray(_distances(half_squares, by_chunk, self.memory.variety))
+
+    def _layout(self, view: View, memory: Memory) -> Layout:
+        """A reference has met all others already, and what is strange in one is what the other lacks."""
+        if view not in self._references:
+            return compare_layout(memory, view.vector, view.cells())
+        number = self._references.index(view)
+        strange = np.resize(self._lacking[:, number], self._lacking.shape[1:])  # padded as the references are
+        return _layout(memory, view.vector, strange, self._lacking[number])
 
 
 def spread(items: Sequence[Item], most: int) -> list[Item]:
@@ -211,7 +267,14 @@ def spread(items: Sequence[Item], most: int) -> list[Item]:
 
 
 def _lacking_by_reach(distances: np.ndarray) -> np.ndarray:
-    return np.array([_nearest_cells(distances, reach)[1] for reach in REACHES])
+    """(REACHES, references, CELLS). The reach is a square, so the least distance is sought down and then across."""
+    by_row = distances.reshape(SIDE, SIDE, -1, SIDE, SIDE)  # its row and column, the reference, their row and column
+    lacking = []
+    for reach in REACHES[:-1]:
+        down = [by_row[max(row - reach, 0) : row + reach + 1, :, :, row].min(0) for row in range(SIDE)]
+        too_far = np.maximum(APART[:SIDE, :, None, :SIDE] - reach, 0) * FAR
+        lacking.append((np.stack(down, axis=2) + too_far).min(0).reshape(-1, CELLS))
+    return np.array([*lacking, distances.min(0)])
 
 
 def _principal_components(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

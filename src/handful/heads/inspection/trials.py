@@ -15,15 +15,7 @@ import numpy as np
 from handful.heads.base import NO_CLASS
 from handful.heads.examples import Examples, held_out_folds, sort_key
 from handful.heads.inspection.kinds import Defect, learn_kinds
-from handful.heads.inspection.memory import (
-    CHUNK,
-    FAR,
-    Layout,
-    Remembered,
-    compare_layout,
-    mean_of_worst,
-    patch_distances,
-)
+from handful.heads.inspection.memory import CHUNK, FAR, Layout, Remembered, mean_of_worst
 from handful.heads.inspection.scoring import Kinds, Scale, evidence, judge, layout_map, odd_content
 from handful.heads.inspection.views import CELL_CENTRES, MARK_LENGTHS, SIDE, View, views_of
 from handful.heads.patches import is_blank, patches_of
@@ -96,10 +88,10 @@ class Trials:
         cosines: (views, classes) with each good class and each kind; NaN where the class was absent.
     """
 
-    def __init__(self, parts: Parts, used: np.ndarray) -> None:
+    def __init__(self, parts: Parts, used: np.ndarray, memories: dict[int, Remembered] | None = None) -> None:
         self._parts, self._used = parts, used
         self._good = parts.by_class(used & parts.is_good)
-        self._memories = _remember(self._good)
+        self._memories = memories or _remember(self._good)
         compared = {view: found for view in parts.views if (found := self._compare(view))}
         self._defects = {
             view: Defect.of(view.part, found.distances, view.patches().content)
@@ -118,6 +110,10 @@ class Trials:
             if view in compared:
                 self._record(number, view)
 
+    def without(self, left_out: np.ndarray) -> Trials:
+        """Quick trials in which these examples vouch for no other. They stay in the memory, so use no `state` of it."""
+        return Trials(self._parts, self._used & ~left_out, self._memories)
+
     def mark_scores(self) -> np.ndarray:
         """(views, MARK_LENGTHS) the defect score with each mark drawn on the view.
 
@@ -127,12 +123,11 @@ class Trials:
         scores = np.full((len(self.tested), len(MARK_LENGTHS)), np.nan)
         for number, view in enumerate(self._parts.views):
             found = self._compared.get(view)
-            if view.marks is None or not found or not (memory := self._memories[found.product].without(view.part)):
+            if view.marks is None or not found:
                 continue
             near, scale = patches_of(view.marks, len(view.vector)), self._scales[found.product]
-            distances = self._kinds[view.row].weigh(
-                patch_distances(memory, near.texture, len(memory.bank)), near.content
-            )
+            distances = self._memories[found.product].distances(near.texture, view, self._used)
+            distances = self._kinds[view.row].weigh(distances, near.content)
             for size, own in enumerate(np.split(distances, len(MARK_LENGTHS))):
                 if view.marks[size].any():
                     worst = mean_of_worst(np.concatenate([own, found.distances]))
@@ -158,10 +153,8 @@ class Trials:
         if is_blank(view.vector) or np.isnan(cosines[label] if self._parts.good[label] else cosines).all():
             return None
         product = int(np.nanargmax(cosines))
-        if (memory := self._memories[product].without(view.part)) is None:
-            return None
-        distances = patch_distances(memory, view.patches().texture, len(memory.bank))
-        return Compared(product, cosines, distances, compare_layout(memory, view.vector, view.cells()))
+        found = self._memories[product].compare(view, self._used)
+        return found and Compared(product, cosines, *found)
 
     def _learn_kinds(self, chosen: np.ndarray) -> Kinds:
         defective = self._parts.by_class(chosen & ~self._parts.is_good)
