@@ -1,5 +1,7 @@
 """Joins the commands, and turns errors into a sentence and an exit status."""
 
+import atexit
+import gc
 import io
 import os
 import signal
@@ -80,7 +82,9 @@ def _options(
 
 def main(arguments: list[str] | None = None) -> None:
     """Exit with 0 when the job ran, 1 when it could not, 2 for a wrong call, and 130 when it was told to stop."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        atexit.register(gc.freeze)  # Python's last search for garbage would take a fifth of a short command's time.
     for stream in (sys.stdin, sys.stdout):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="surrogateescape")

@@ -103,14 +103,13 @@ class _Search:
     """The groups found so far, and the steps that join them."""
 
     def __init__(self, units: np.ndarray, labels: np.ndarray, signatures: np.ndarray, compared: Comparisons) -> None:
-        from scipy.cluster.hierarchy import DisjointSet
-
         self.units, self.labels, self.count = units, labels, len(labels)
         self.records, self.compared = records_of(signatures), compared
         self.class_sizes = np.bincount(labels)
         self.shortlist = by_embedding(units, units)
-        self.groups = DisjointSet(range(self.count))
-        self.periods = periods_of(self.records)  # of each group, at the row that stands for it
+        self.groups = list(range(self.count))  # for each example, the row that stands for its group
+        self.members = [[row] for row in range(self.count)]  # of each group, at that row
+        self.periods = periods_of(self.records)  # likewise
         self.settings: dict[int, float] = {}
         # A class that is much tighter than the others may well be a single object, so it is judged by theirs.
         spreads = self._class_distances(np.arange(self.count), np.full(len(self.class_sizes), 0.5))
@@ -205,7 +204,7 @@ class _Search:
         for pair in sorted(distances, key=distances.__getitem__) if weight else []:
             if distances[pair] >= weight * NEAR_WITH_WEAK_MATCH or not self._may_join(pair):
                 continue
-            first, second = (self.units[sorted(self.groups.subset(row))[:SAMPLE]] for row in pair)
+            first, second = (self.units[sorted(self.members[self.groups[row]])[:SAMPLE]] for row in pair)
             farthest = (1 - first @ second.T).max() / usual[pair[0]]
             if farthest >= weight * NEAR_WITH_WEAK_MATCH:
                 continue
@@ -231,15 +230,18 @@ class _Search:
         return first != second and not too_far_apart(self.periods[first], self.periods[second], still)
 
     def _join(self, pair: Pair) -> None:
-        periods = joined_periods(*(self.periods[self.groups[row]] for row in pair))
-        self.groups.merge(*pair)
-        self.periods[self.groups[pair[0]]] = periods
+        larger, smaller = sorted((self.groups[row] for row in pair), key=lambda row: (-len(self.members[row]), row))
+        if larger != smaller:
+            for row in self.members[smaller]:
+                self.groups[row] = larger
+            self.members[larger] += self.members[smaller]
+            self.periods[larger] = joined_periods(self.periods[larger], self.periods[smaller])
 
     def _left_apart(self, pairs: list[Pair]) -> list[Pair]:
         return [pair for pair in pairs if self._may_join(pair)]
 
     def _numbers(self) -> np.ndarray:
-        return np.unique([self.groups[row] for row in range(len(self.labels))], return_inverse=True)[1]
+        return np.unique(self.groups, return_inverse=True)[1]
 
     def _match(self, pair: Pair) -> Match:
         return self.compared.match(*pair)

@@ -240,15 +240,22 @@ def by_keypoints(records: np.ndarray) -> np.ndarray:
     steadiest = 2 ** min(len(image).bit_length() + 2, BITS) - 1  # the slowest waves: enough bits that few tie by chance
     votes = []
     for key in (even, odd >> 1, _interleaved(even, odd >> 1)):
-        order = np.argsort(key & steadiest, kind="stable")
+        order = _stable_order(key & steadiest)
         images, evens, odds = image[order], even[order], odd[order]
         for step in range(1, REACH + 1):
             differing = np.bitwise_count(evens[step:] ^ evens[:-step]) + np.bitwise_count(odds[step:] ^ odds[:-step])
-            first, second = images[:-step][differing <= NEARLY_EQUAL], images[step:][differing <= NEARLY_EQUAL]
+            near = np.flatnonzero(differing <= NEARLY_EQUAL)
+            first, second = images[near], images[near + step]
             votes.append((np.minimum(first, second) * len(records) + np.maximum(first, second))[first != second])
     pairs, counts = np.unique(np.concatenate(votes), return_counts=True)
     best = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts >= FEWEST_VOTES)]
     return np.column_stack(np.divmod(pairs[best], max(len(records), 1)))
+
+
+def _stable_order(keys: np.ndarray) -> np.ndarray:
+    """A stable argsort of uint32. Sorting each key with its place in the lower half of a uint64 is far quicker."""
+    numbered = keys.astype(np.uint64) << np.uint64(32) | np.arange(len(keys), dtype=np.uint64)
+    return np.sort(numbered).astype(np.uint32).astype(np.intp)
 
 
 def _interleaved(even: np.ndarray, odd: np.ndarray) -> np.ndarray:

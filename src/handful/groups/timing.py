@@ -60,6 +60,8 @@ def joined_periods(first: Periods, second: Periods) -> Periods:
 
 def too_far_apart(first: Periods, second: Periods, still: bool = False) -> bool:
     """Whether a camera paused too long between two sets of photos. Different cameras' clocks cannot be compared."""
+    if not (first and second):
+        return False
     pauses = (
         max(first[camera][0] - second[camera][1], second[camera][0] - first[camera][1])
         for camera in first.keys() & second.keys()

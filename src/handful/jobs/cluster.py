@@ -7,7 +7,6 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from unittest.mock import patch
 
 from handful.errors import InputError, require_extra
 from handful.graphs.runtime import available_cores
@@ -24,6 +23,8 @@ def connected(address: str) -> Iterator[None]:
             "--ray auto, or send it there with ray job submit."
         )
     require_extra("ray", "ray")
+    from unittest.mock import patch  # It is slow to import, and `predict` loads this module without Ray too.
+
     with tempfile.TemporaryDirectory() as home:
         with patch.dict(os.environ, private_environment(Path(home)) if address == LOCAL else {}):
             import ray
