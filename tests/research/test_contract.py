@@ -23,8 +23,10 @@ def test_its_recipes_say_how_they_depart_and_its_variants_are_valid(name):
         recipe = load_recipe(name, preset)
         assert recipe.note and recipe.name == preset
         for source in recipe.start.values():
-            earlier = load_recipe(source.partition(":")[0], preset)
-            assert (earlier.images, earlier.backbone) == (recipe.images, recipe.backbone)
+            method, _, other = source.partition(":")[0].partition("@")
+            earlier = load_recipe(method, other or preset)
+            assert earlier.data == recipe.data
+            assert other or (earlier.images, earlier.backbone) == (recipe.images, recipe.backbone)
     for variant in METHODS.get(name).variants:
         assert load_recipe(f"{name}/{variant}", "smoke").method.endswith(variant)
 

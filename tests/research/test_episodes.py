@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from handful.errors import InputError
 from handful.research.episodes import OUTSIDE, EpisodeSampler, Task
 
-KINDS = ["in_task", "paired", "symmetric", "out_of_task", "out_of_domain"]
+KINDS = ["in_task", "paired", "symmetric", "out_of_task", "one_outside_class", "out_of_domain"]
 
 
 def draw(toy, count=20, seed=0, **task):
@@ -20,6 +20,13 @@ def test_an_episode_depends_on_its_index_and_seed_alone(toy):
     sampler = EpisodeSampler(Task(noise="paired", rate=0.4, unknown_way=2), toy.split("test"))
     assert torch.equal(sampler.sample([7]).support[0], sampler.sample(range(9)).support[7])
     assert not torch.equal(draw(toy, seed=0).support, draw(toy, seed=1).support)
+
+
+def test_one_outside_class_fills_all_noisy_slots_of_an_episode(toy):
+    episodes = draw(toy, noise="one_outside_class", rate=0.4, unknown_way=2)
+    shown = toy.split("test").labels[episodes.support[episodes.noisy].view(len(episodes), -1)]
+    assert (shown == shown[:, :1]).all() and len(set(shown[:, 0])) > 5
+    assert (shown[:, :1] != episodes.query_classes.numpy()).all()
 
 
 def test_the_episodes_of_the_committed_results_never_change(toy):

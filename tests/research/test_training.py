@@ -12,6 +12,8 @@ from lightning_fabric.strategies.launchers.subprocess_script import _basic_subpr
 from safetensors.torch import load_file
 
 from handful.errors import InputError, ModelFileError
+from handful.research.benchmark.planning import RunFolder
+from handful.research.episodes import Task
 from handful.research.features import embed
 from handful.research.hardware import default_precision
 from handful.research.methods import METHODS
@@ -131,6 +133,43 @@ def test_each_paper_recipe_takes_real_steps(toy_folder, trainer, paper_runs, nam
     moved = {key for key, _ in run.method.named_parameters() if key in trained and not start[key].equal(trained[key])}
     backbone_learns = any(stage.rate_factors.get("encoder", 1) for stage in recipe.stages)
     assert bool(moved) == bool(recipe.stages) and any(".blocks." in key for key in moved) == backbone_learns
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("backbone", ["resnet12", "resnet18"])
+def test_every_step_of_the_h100_recipe_runs_in_half_precision(toy, tmp_path, backbone):
+    """With its own optimisers and losses; the images and the batches are smaller."""
+    trainer = Trainer(tmp_path, start_fabric("cpu", precision="bf16-mixed"), export=False)
+    transforms = ("feat", "snatcher-t", "snatcher-l")
+    others = ("snatcher-f", "protonet-pretrained", "peeler", "centroids", "handful", "ideal-b")
+    for name in ("supervised", *transforms, *others):
+        small = {"images.size": 16, "images.resize": 16, "task.way": 2, "task.queries": 1}
+        small |= {"validation.episodes": 2, "validation.images_per_class": 6}
+        small |= {"settings.images_per_class": 6} if name == "handful" else {}
+        if name != "snatcher-f":
+            stage = {"steps": 2, "batch_size": 2, "way": 2, "queries": 1, "unknown_way": 1, "images_per_class": 6}
+            small |= {f"stages.{key}": value for key, value in stage.items()}
+        run = trainer.train(load_recipe(name, "h100", small, data="toy", backbone=backbone))
+        assert all(tensor.isfinite().all() for tensor in run.method.state_dict().values())
+    kernel = next(key for key, tensor in weights(tmp_path / "supervised").items() if tensor.ndim == 4)
+    for name in transforms:
+        assert not weights(tmp_path / name)[kernel].equal(weights(tmp_path / "supervised")[kernel])
+
+
+def test_a_run_starts_from_one_of_another_preset_and_backbone(toy, trainer, smoke_runs, tmp_path):
+    shutil.copytree(smoke_runs / "supervised", tmp_path / "smoke" / "supervised")
+    changes = {"start.encoder": "supervised@smoke", "stages.rate_factors.encoder.blocks.0": 0, "images.size": 24}
+    trainer(tmp_path).train(load_recipe("centroids", "smoke", changes, data="toy", backbone="conv4-covariance"))
+    start, trained = weights(smoke_runs / "supervised"), weights(tmp_path / "centroids")
+    kernels = [f"encoder.blocks.{block}.0.weight" for block in (0, 1)]
+    assert [start[name].equal(trained[name]) for name in kernels] == [True, False]
+
+
+def test_the_plan_of_a_run_includes_those_of_another_preset(tmp_path):
+    folder = RunFolder(tmp_path, "covariance", "cifar_fs", "conv4-covariance")
+    recipes = folder.recipes_to_train("handful", Task())
+    needed = {run.relative_to(tmp_path).as_posix(): recipe.backbone for run, recipe in recipes.items()}
+    assert needed == {"handful": "conv4-covariance", "centroids": "conv4-covariance", "laptop/supervised": "conv4"}
 
 
 @pytest.mark.parametrize("backbone", ["resnet12", "resnet18"])

@@ -13,6 +13,7 @@ from handful.heads.calibrated.audit import audit
 from handful.heads.calibrated.head import shipped_weights
 from handful.heads.calibrated.layers import Layers
 from handful.research.data.catalogue import CLASS_LISTS
+from handful.research.head_learning import TrainableLayers
 from tests.making import clusters, write_patterns
 from tools.head_training import losses, training
 from tools.head_training.__main__ import app
@@ -20,7 +21,6 @@ from tools.head_training.ablation import VARIANTS, replacement_score
 from tools.head_training.embedding import Job, classes_by_role, embed_sets
 from tools.head_training.sources import Source, read_spaces, synthetic
 from tools.head_training.tasks import KNOWN_QUERIES, draw_sizes, draw_task
-from tools.head_training.training import TrainableLayers
 
 SOURCES = [Source("clusters", synthetic(np.random.default_rng(0), 130, 30, 16))]
 

@@ -12,11 +12,10 @@ from handful.heads.calibrated.query_features import query_features
 from handful.heads.calibrated.scorer import score_logits
 from handful.heads.calibrated.summary import project, subspace, summarise, with_all_shots
 from handful.heads.examples import shares_of
+from handful.research.head_learning import answers_loss, last_beliefs, rounds_loss
 from tools.head_training.sources import Source
 from tools.head_training.tasks import KNOWN_QUERIES, UNKNOWN_QUERIES, Task, draw_shots_of, draw_sizes, draw_task
 
-ROUND_WEIGHTS = (0.1, 0.1, 0.2, 1.0)
-BLOCK_WEIGHTS = (0.1, 0.1, 1.0)
 PAIRS = 5000  # of a row and a class, in one batch
 MOST_AUDITED_PAIRS = 7000
 FULL_BATCH = 10  # tasks
@@ -85,10 +84,7 @@ def audit_loss(layers: Layers, batch: Batch) -> tuple[torch.Tensor, torch.Tensor
     if size == 1 or size * classes > MOST_AUDITED_PAIRS:
         return torch.zeros(()), softened_truth(batch)
     rounds = audit(layers, batch.gram, batch.given, batch.confirmed)
-    open_to_doubt = 1 - batch.confirmed[..., 0]
-    losses = [functional.cross_entropy(logits.mT, batch.truth, reduction="none") * open_to_doubt for logits in rounds]
-    loss = torch.stack([loss.mean() for loss in losses]) @ torch.tensor(ROUND_WEIGHTS)
-    return loss, torch.lerp(rounds[-1].detach().softmax(-1)[..., :-1], batch.given, batch.confirmed)
+    return rounds_loss(rounds, batch.truth, batch.confirmed), last_beliefs(rounds, batch.given, batch.confirmed)
 
 
 def scorer_outputs(layers: Layers, batch: Batch, belief: torch.Tensor) -> tuple[list[torch.Tensor], torch.Tensor]:
@@ -100,10 +96,4 @@ def scorer_outputs(layers: Layers, batch: Batch, belief: torch.Tensor) -> tuple[
 
 
 def scorer_loss(batch: Batch, blocks: list[torch.Tensor], unknown: torch.Tensor) -> torch.Tensor:
-    """Cross-entropy of the class and of "unknown", and a loss on the order of each task's unknown scores."""
-    answers = batch.answers[:, :KNOWN_QUERIES]
-    naming = torch.stack([functional.cross_entropy(logits[:, :KNOWN_QUERIES].mT, answers) for logits in blocks])
-    known, strange = unknown[:, :KNOWN_QUERIES], unknown[:, KNOWN_QUERIES:]
-    rejecting = (functional.softplus(known).mean() + functional.softplus(-strange).mean()) / 2
-    ranking = functional.softplus(known[:, :, None] - strange[:, None, :]).mean()
-    return naming @ torch.tensor(BLOCK_WEIGHTS) + rejecting + 2 * ranking
+    return answers_loss(blocks, unknown, batch.answers[:, :KNOWN_QUERIES])

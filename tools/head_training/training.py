@@ -1,47 +1,21 @@
 """Trains the audit and the scorer together. A run that is stopped goes on from its checkpoint."""
 
 import time
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import torch
 from safetensors.torch import load_file, save
-from torch.nn import functional
 
 from handful.files import write_whole
-from handful.heads.calibrated.layers import LIMIT, Layers
+from handful.research.head_learning import TrainableLayers
+from handful.research.training.optimisation import soap_step
 from tools.head_training.losses import audit_loss, draw_batch, scorer_loss, scorer_outputs
-from tools.head_training.optimiser import Soap
 from tools.head_training.sources import Source
 
-
-class TrainableLayers(Layers):
-    """Creates each weight when the network first uses it, so that no second list of shapes exists."""
-
-    weights: dict[str, torch.Tensor]
-
-    def __init__(self, weights: dict[str, torch.Tensor], seed: int = 0) -> None:
-        super().__init__({name: weight.requires_grad_() for name, weight in weights.items()})
-        self.seed = seed
-
-    def linear(self, name: str, inputs: torch.Tensor, width: int, gain: float = 1.0) -> torch.Tensor:
-        if f"{name}.weight" not in self.weights:
-            generator = torch.Generator().manual_seed(zlib.crc32(name.encode()) + self.seed)
-            weight = torch.randn(inputs.shape[-1], width, generator=generator) * 0.7 * gain / inputs.shape[-1] ** 0.5
-            self.weights[f"{name}.weight"] = weight.requires_grad_()
-            self.weights[f"{name}.bias"] = torch.zeros(width, requires_grad=True)
-        return functional.linear(inputs, self.weights[f"{name}.weight"].T, self.weights[f"{name}.bias"])
-
-    def rectify(self, values: torch.Tensor) -> torch.Tensor:
-        return values.relu()
-
-    def bound(self, values: torch.Tensor) -> torch.Tensor:
-        return functional.hardtanh(values, -LIMIT, LIMIT)
-
-
 PEAK_RATE = 2.5e-3
+WEIGHT_DECAY = 0.01
 WARM_UP = 60
 BATCHES = 2  # in one step, each of its own shape
 CHECKPOINT_EVERY = 250
@@ -59,8 +33,8 @@ def optimise(losses: Losses, steps: int, checkpoint: Path, seed: int = 0) -> dic
     torch.set_flush_denormal(True)
     stored = load_file(checkpoint) if checkpoint.exists() else {}
     done, seconds = stored.pop("/progress", torch.zeros(2)).tolist()
-    layers = TrainableLayers({name: value for name, value in stored.items() if "/" not in name}, seed)
-    optimiser = Soap({name: value for name, value in stored.items() if "/" in name})
+    layers = TrainableLayers({name: value.requires_grad_() for name, value in stored.items() if "/" not in name}, seed)
+    optimiser_state = {name: value for name, value in stored.items() if "/" in name}
     started, recent = time.process_time() - seconds, []
     for step in range(int(done), steps):
         for batch in range(BATCHES):
@@ -70,11 +44,14 @@ def optimise(losses: Losses, steps: int, checkpoint: Path, seed: int = 0) -> dic
         for network in {name.split(".")[0] for name in layers.weights}:
             weights = [weight for name, weight in layers.weights.items() if name.startswith(network)]
             torch.nn.utils.clip_grad_norm_(weights, 1.5, error_if_nonfinite=True, foreach=True)
-        optimiser.step(layers.weights, learning_rate(step, steps))
+        with torch.no_grad():
+            for name, weight in layers.weights.items():
+                soap_step(weight, optimiser_state, learning_rate(step, steps), WEIGHT_DECAY, prefix=f"{name}/")
+                weight.grad = None
         if (step + 1) % CHECKPOINT_EVERY == 0 or step + 1 == steps:
             seconds = time.process_time() - started
             progress = {"/progress": torch.tensor([step + 1, seconds])}
-            write_whole(checkpoint, save(layers.weights | optimiser.state | progress))
+            write_whole(checkpoint, save(layers.weights | optimiser_state | progress))
             with checkpoint.with_suffix(".log").open("a") as log:
                 log.write(f"step {step + 1}  CPU seconds {seconds:.0f}  losses {np.mean(recent, 0).round(4)}\n")
             recent = []

@@ -5,12 +5,14 @@ import typer
 
 from handful.cli.output import note, progress_bars, say
 
+PRESETS_HELP = "smoke, laptop, laptop-84, laptop-resnet, covariance, covariance-84, h100, paper or a TOML file."
 Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="Default: a GPU if there is one.")]
 Precision = Annotated[
     str | None, typer.Option(metavar="NAME", help="Of the training. Default: mixed on a GPU, else 32-true.")
 ]
 RecipeName = Annotated[
-    str, typer.Option(metavar="NAME|FILE", help="smoke, laptop, laptop-84, laptop-resnet, paper or a TOML file.")
+    str,
+    typer.Option(metavar="NAME|FILE", help=PRESETS_HELP),
 ]
 Overrides = Annotated[
     list[str] | None,

@@ -18,8 +18,9 @@ from handful.errors import InputError
 from handful.research.data.prepared import Split
 from handful.research.settings import Settings
 
-Noise = Literal["none", "in_task", "paired", "symmetric", "out_of_task", "out_of_domain"]
+Noise = Literal["none", "in_task", "paired", "symmetric", "out_of_task", "one_outside_class", "out_of_domain"]
 IN_TASK = ("in_task", "paired", "symmetric")
+OUT_OF_TASK = ("out_of_task", "one_outside_class")
 
 
 class Task(Settings):
@@ -30,7 +31,8 @@ class Task(Settings):
         unknown_way: Further classes that have queries and no supports.
         noise: What fills a noisy slot. `in_task` is IDEAL's ring, in which each class receives the images taken out
             of the next. `paired` and `symmetric` (Liang et al., 2022) take fresh images of one fixed other class, or
-            of any others. `out_of_task` draws from the split's other classes, `out_of_domain` from another data set.
+            of any others. `out_of_task` draws from the split's other classes, `one_outside_class` from a single
+            one of those, and `out_of_domain` from another data set.
         rate: Exactly round(rate × shot) supports of every class are noisy.
     """
 
@@ -90,6 +92,11 @@ class Episodes:
         """(episodes, way, shot) True where the given label is wrong."""
         return self.support_truth != torch.arange(self.support.shape[1], device=self.support_truth.device)[:, None]
 
+    def members(self) -> Tensor:
+        """(episodes, way, shot + queries of a class, ...) each class's supports, and then its queries."""
+        known = self.queries[self.query_labels != OUTSIDE].unflatten(0, (*self.support.shape[:2], -1))
+        return torch.cat([self.support, known], 2)
+
     def to(self, device: torch.device) -> Episodes:
         return Episodes(*(tensor.to(device) for tensor in vars(self).values()))
 
@@ -147,7 +154,7 @@ class EpisodeSampler:
         if noise == "out_of_domain" and self.foreign is None:
             raise InputError("Out-of-domain noise needs a second data set to draw from: name one with --foreign.")
         spare = {"paired": task.noisy_shots, "symmetric": task.noisy_shots * (task.way - 1)}.get(noise, 0)
-        classes = task.way + (noise == "out_of_task") + task.unknown_way * (self.unknown is self.known)
+        classes = task.way + (noise in OUT_OF_TASK) + task.unknown_way * (self.unknown is self.known)
         _require(self.known, classes, task.shot + task.queries + spare)
         if task.unknown_way:
             _require(self.unknown, task.unknown_way, task.queries)
@@ -186,7 +193,8 @@ class EpisodeSampler:
     ) -> tuple[np.ndarray, np.ndarray]:
         """The images that fill the noisy slots and their true classes, both (way, noisy shots)."""
         outside = np.full(removed.shape, OUTSIDE)
-        if task.noise == "out_of_task":
+        if task.noise in OUT_OF_TASK:
+            others = others if task.noise == "out_of_task" else others[:1]  # they are in random order
             sizes = self.known.counts[others]
             drawn = random.choice(others, removed.shape, p=sizes / sizes.sum())
             return self.known.starts[drawn] + random.integers(self.known.counts[drawn]), outside

@@ -31,7 +31,7 @@ class Stage(Settings):
     cached: bool = False
     images_per_class: PositiveInt | None = None
 
-    optimizer: Literal["adam", "adamw", "sgd", "muon"] = "adam"
+    optimizer: Literal["adam", "adamw", "sgd", "muon", "soap"] = "adam"
     learning_rate: float = Field(default=1e-3, gt=0)
     rate_factors: dict[str, NonNegativeFloat] = Field(default_factory=dict)
     momentum: float = Field(default=0.9, ge=0, lt=1)
@@ -79,7 +79,7 @@ class Recipe(Settings):
         name: A preset, such as `laptop`; with "*" once it is changed by an override.
         note: How this departs from the published recipe. Tables print it.
         start: A submodule of this method to the run whose weights it starts from, as `method` for that run's
-            encoder or `method:submodule`.
+            encoder or `method:submodule`. `method@preset` is its run under another preset.
         feature_rms: Unless 0, each of the backbone's vectors is scaled to this root mean square.
     """
 

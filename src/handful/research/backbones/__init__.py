@@ -8,6 +8,7 @@ BACKBONES: Registry[type[Backbone]] = Registry(
     "handful.backbones",
     {
         "conv4": "handful.research.backbones.conv4:Conv4",
+        "conv4-covariance": "handful.research.backbones.conv4:CovarianceConv4",
         "conv4-pooled": "handful.research.backbones.conv4:PooledConv4",
         "resnet12": "handful.research.backbones.resnet:ResNet12",
         "resnet18": "handful.research.backbones.resnet:ResNet18",

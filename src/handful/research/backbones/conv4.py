@@ -107,3 +107,45 @@ class PooledConv4(Conv4):
 
     def pool(self, maps: Tensor) -> Tensor:
         return maps.amax((2, 3))
+
+
+ROOT_STEPS = 4  # so few leave the weakest directions, which are mostly noise, smaller than the exact root would
+LEAST_NORM = 1e-6  # for an image that excites no channel
+
+
+def approximate_root(matrices: Tensor, steps: int = ROOT_STEPS) -> Tensor:
+    """The square roots of positive (..., n, n) matrices, each first scaled to unit norm, by Newton-Schulz steps."""
+    root = matrices / torch.linalg.matrix_norm(matrices, keepdim=True).clamp(min=LEAST_NORM)
+    identity = torch.eye(root.shape[-1], dtype=root.dtype, device=root.device)
+    inverse = 1.5 * identity - 0.5 * root
+    root = root @ inverse
+    for _ in range(steps - 1):
+        correction = 1.5 * identity - 0.5 * inverse @ root
+        root, inverse = root @ correction, correction @ inverse
+    return root
+
+
+class CovarianceConv4(Conv4):
+    """Conv-4's weights, with second-order pooling (Li et al., 2018) in place of the last max-pooling and flattening.
+
+    The 2,080 features are the upper triangle of the square root of the channels' uncentred covariance over all places.
+    They say which patterns occur together and not where, and have the same meaning at every image size.
+    """
+
+    title = "C64E-covariance"
+    upper: Tensor
+
+    def __init__(self, images: ImageSettings) -> None:
+        super().__init__(images)
+        *early, last = self.blocks.children()
+        for block in early:
+            block.add_module("2", nn.MaxPool2d(2))
+        last.add_module("2", nn.Identity())
+        rows, columns = torch.triu_indices(CHANNELS, CHANNELS)
+        self.register_buffer("upper", rows * CHANNELS + columns, persistent=False)
+        self.width = len(self.upper)
+
+    def pool(self, maps: Tensor) -> Tensor:
+        with torch.autocast(maps.device.type, enabled=False):  # each step would add its rounding errors
+            places = maps.flatten(2).to(self.mean.dtype)
+            return approximate_root(places @ places.mT).flatten(1).index_select(1, self.upper)

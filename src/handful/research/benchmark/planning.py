@@ -79,7 +79,8 @@ class RunFolder:
             return {}
         preset, found = replace(self, recipe=recipe.name.rstrip("*")), {run: recipe}
         for source in {source.partition(":")[0] for source in recipe.start.values()} - {recipe.method}:
-            found |= preset.recipes_to_train(source, task)
+            method, _, other = source.partition("@")
+            found |= (self._of_preset(method, other) if other else preset).recipes_to_train(method, task)
         return found
 
     def train(self, name: str, task: Task, train: Train) -> None:
@@ -90,7 +91,7 @@ class RunFolder:
         folder, recipe = self._folder(method, task), self._recipe(method, task)
         sources = [] if folder == self.path else [source.partition(":")[0] for source in recipe.start.values()]
         preset = replace(self, recipe=recipe.name.rstrip("*"))
-        for source in sources:
+        for source in (source for source in sources if "@" not in source):  # the trainer sees to the others
             preset.train(source, task, train)
             trained, copy = (each / folder_name(source) for each in (preset._folder(source, task), folder))
             if not (copy / RECORD_FILE).is_file():  # the record goes last, as when a run is saved
@@ -98,6 +99,10 @@ class RunFolder:
                 shutil.copy(trained / RECORD_FILE, copy / "record.partial")
                 (copy / "record.partial").replace(copy / RECORD_FILE)
         train(folder, recipe)
+
+    def _of_preset(self, method: str, preset: str) -> RunFolder:
+        """Where a run that starts from `METHOD@PRESET` looks for it."""
+        return RunFolder(self.path / preset, preset, self.data, load_recipe(method, preset).backbone)
 
     def _method(self, name: str) -> str | None:
         """The method, or trained variant, whose run `name` needs."""

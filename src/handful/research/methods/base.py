@@ -140,6 +140,9 @@ class Method(nn.Module, ABC):
         """The loss of a stage that samples images: augmented (images, 3, size, size) and their base classes."""
         raise InputError(f'{self.title} trains on episodes: set sampling = "episodes" in stage {step.stage!r}.')
 
+    def begin(self, training_features: Callable[[int], tuple[Tensor, Tensor]]) -> None:
+        """Fit whatever the stages build on. The argument embeds so many images of each base class, and labels them."""
+
     def finish(self, training_episodes: Callable[[int], Episodes]) -> None:
         """Fit whatever needs no gradient, after the last stage. The argument embeds so many base-class episodes."""
 

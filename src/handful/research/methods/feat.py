@@ -41,8 +41,7 @@ class Feat(Method):
     def episode_loss(self, episodes: Episodes, step: Step) -> Losses:
         """Besides the queries' loss, every image must be nearest to the centre of its own transformed class."""
         support, way = episodes.support, episodes.support.shape[1]
-        known = episodes.queries[episodes.query_labels >= 0].view(len(episodes), way, -1, support.shape[-1])
-        members = torch.cat([support, known], 2)  # (episodes, way, shot + queries, width)
+        members = episodes.members()
         distances = squared_distances(members.flatten(1, 2), self.transform(members).mean(2))
         labels = torch.arange(way, device=support.device).repeat_interleave(members.shape[2]).repeat(len(episodes))
         contrastive = functional.cross_entropy(-distances.flatten(0, 1) / self.settings.contrastive_temperature, labels)

@@ -55,16 +55,19 @@ class SetAttention(SetTransform):
 
     def replaced(self, prototypes: Tensor, queries: Tensor, slots: Tensor) -> Tensor:
         """The same result for a tenth of the work: each vector is projected once, and not once in every set."""
-        affinity = self.query.weight.T @ self.key.weight * self.scale
-        message = self.output.weight @ self.value.weight
-        asking = prototypes @ affinity
-        query_asking = queries @ affinity
+        both, sizes = torch.cat([prototypes, queries], 1), [prototypes.shape[1], queries.shape[1]]
+
+        def through(first: Tensor, second: Tensor) -> Tensor:
+            """Wide features are projected twice, and narrow ones by the product of the two matrices."""
+            return torch.linalg.multi_dot([both.flatten(0, 1), first, second]).view_as(both)
+
+        asking, query_asking = (through(self.query.weight.T, self.key.weight) * self.scale).split(sizes, 1)
         row, column = slots[..., None], slots[..., None, :]
         in_query_row = torch.lerp(query_asking @ prototypes.mT, (query_asking * queries).sum(-1, keepdim=True), slots)
         in_other_rows = torch.lerp((asking @ prototypes.mT)[:, None], (queries @ asking.mT)[..., None], column)
         attention = torch.lerp(in_other_rows, in_query_row[:, :, None], row).softmax(-1)  # (..., way, way)
 
-        sent, query_sent = (functional.linear(rows, message, self.output.bias) for rows in (prototypes, queries))
+        sent, query_sent = (through(self.value.weight.T, self.output.weight.T) + self.output.bias).split(sizes, 1)
         sets = _with_query(prototypes, queries, slots)
         sets.flatten(1, 2).baddbmm_((attention * (1 - column)).flatten(1, 2), sent)
         return self.norm(sets.addcmul_((attention * column).sum(-1, keepdim=True), query_sent[:, :, None]))

@@ -49,6 +49,59 @@ def orthogonalised(matrix: Tensor) -> Tensor:
     return (directions * squares.clamp(min=floor).rsqrt()) @ directions.T @ matrix
 
 
+SOAP_MOMENTUM = 0.95
+SOAP_MEMORY = 0.99
+SOAP_REFRESH = 30  # steps between two eigendecompositions
+
+
+class Soap(torch.optim.Optimizer):
+    """SOAP (Vyas et al., 2024): Adam in the eigenbasis of each matrix's gradient covariance.
+
+    It suits small networks with strongly correlated inputs.
+    """
+
+    def __init__(self, groups: list[dict[str, Any]], weight_decay: float) -> None:
+        super().__init__(groups, {"lr": 0.0, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            for weight in group["params"]:
+                soap_step(weight, self.state[weight], group["lr"], group["weight_decay"])
+
+
+def soap_step(weight: Tensor, state: dict[str, Tensor], rate: float, weight_decay: float, prefix: str = "") -> None:
+    """Move the weight if it has a gradient. What is remembered of it is in `state`, under keys with this prefix."""
+    if weight.grad is not None:
+        direction = _soap_direction(torch.atleast_2d(weight.grad).flatten(1), state, prefix)
+        weight.mul_(1 - rate * weight_decay).sub_(direction.reshape(weight.shape), alpha=rate)
+
+
+def _soap_direction(gradient: Tensor, state: dict[str, Tensor], prefix: str) -> Tensor:
+    keys = [f"{prefix}{part}" for part in ("steps", "mean", "square", "rows", "columns", "left", "right")]
+    if keys[0] not in state:
+        height, width = gradient.shape
+        shapes = [(), (height, width), (height, width), (height, height), (width, width)]
+        fresh = [*map(torch.zeros, shapes), torch.eye(height), torch.eye(width)]
+        state |= {key: value.to(gradient) for key, value in zip(keys, fresh, strict=True)}
+    steps, mean, square, rows, columns, left, right = (state[key] for key in keys)
+    count = int(steps.add_(1))
+    mean.lerp_(gradient, 1 - SOAP_MOMENTUM)
+    if gradient.shape[0] == 1:  # a bias takes Adam's own step
+        square.lerp_(gradient * gradient, 1 - SOAP_MEMORY)
+        return mean / (square.sqrt() + 1e-8) * ((1 - SOAP_MEMORY**count) ** 0.5 / (1 - SOAP_MOMENTUM**count))
+    rows.addmm_(gradient, gradient.T, beta=SOAP_MEMORY, alpha=1 - SOAP_MEMORY)
+    columns.addmm_(gradient.T, gradient, beta=SOAP_MEMORY, alpha=1 - SOAP_MEMORY)
+    if count % SOAP_REFRESH == 0 or count < 5:
+        old_left, old_right = left.clone(), right.clone()
+        left.copy_(torch.linalg.eigh(rows.double())[1])
+        right.copy_(torch.linalg.eigh(columns.double())[1])
+        square.copy_((left.T @ old_left).square() @ square @ (old_right.T @ right).square())
+    square.lerp_((left.T @ gradient @ right).square_(), 1 - SOAP_MEMORY)
+    scaled = left.T @ mean @ right / (square.sqrt() + 1e-8)
+    return left @ scaled @ right.T * ((1 - SOAP_MEMORY**count) ** 0.5 / (1 - SOAP_MOMENTUM**count))
+
+
 ONE_CYCLE_WARM_UP = 0.15
 
 
@@ -90,5 +143,7 @@ def build_optimizer(method: nn.Module, stage: Stage) -> torch.optim.Optimizer:
     if stage.optimizer in ("sgd", "muon"):
         descent = torch.optim.SGD if stage.optimizer == "sgd" else Muon
         return descent(groups, momentum=stage.momentum, nesterov=stage.momentum > 0, weight_decay=stage.weight_decay)
+    if stage.optimizer == "soap":
+        return Soap(groups, stage.weight_decay)
     kind = torch.optim.Adam if stage.optimizer == "adam" else torch.optim.AdamW
     return kind(groups, weight_decay=stage.weight_decay)

@@ -12,15 +12,19 @@ from handful.research.backbones import BACKBONES
 from handful.research.recipe import Recipe
 from handful.research.runs import build_method, find_method, method_settings
 
-LARGER_LAPTOP: dict[str, dict[str, Any]] = {
+# The methods' temperatures, and the layer norm of FEAT's prototypes, suit features of about a trained Conv-4's size.
+# DINOv2's are five times as large, and those of covariance pooling a twentieth.
+USUAL_FEATURE_RMS = 0.5
+COVARIANCE = {"backbone": "conv4-covariance", "feature_rms": USUAL_FEATURE_RMS}
+FROM_LAPTOP: dict[str, dict[str, Any]] = {
     "laptop-84": {"data": "mini_imagenet", "images": {"size": 84, "resize": 96}},
     "laptop-resnet": {"backbone": "resnet12"},
+    "covariance": COVARIANCE | {"images": {"size": 48}},
+    "covariance-84": COVARIANCE | {"data": "mini_imagenet", "images": {"size": 84}},
+    "h100": {"data": "mini_imagenet", "backbone": "resnet12", "images": {"size": 84, "resize": 92}},
 }
 """Presets that are a method's `laptop` with these changes, and then those of its own table of that name, if any."""
-PRESETS = ("smoke", "laptop", *LARGER_LAPTOP, "paper")
-# The methods' temperatures, and the layer norm of FEAT's prototypes, suit features of about a trained Conv-4's size.
-# DINOv2's are five times as large.
-FROZEN_FEATURE_RMS = 0.5
+PRESETS = ("smoke", "laptop", *FROM_LAPTOP, "paper")
 BUILT_IN = Path(__file__).parents[1] / "recipes"
 
 
@@ -92,9 +96,9 @@ def _preset(method: str, preset: str) -> dict[str, Any]:
     if not file.is_file():
         raise InputError(f"{method} has no recipes: write them in {file}.")
     tables = _read(file)
-    if preset in LARGER_LAPTOP and "laptop" in tables:
+    if preset in FROM_LAPTOP and "laptop" in tables:
         note = {"note": f"Any steps and rates are those of the laptop recipe: few, and not tuned for {preset}."}
-        larger = _merged(tables["laptop"], LARGER_LAPTOP[preset] | note)
+        larger = _merged(tables["laptop"], FROM_LAPTOP[preset] | note)
         tables[preset] = _merged(larger, tables.get(preset, {}))
     if preset not in PRESETS or preset not in tables:
         raise InputError(f"{method} has no recipe {preset!r}: it has {', '.join(p for p in PRESETS if p in tables)}.")
@@ -146,5 +150,5 @@ def _on_frozen_backbone(recipe: Recipe) -> Recipe:
     stages = [stage.model_copy(update={"cached": True}) for stage in episodic]
     start = {part: source for part, source in recipe.start.items() if ":" in source}
     note = "Frozen pretrained encoder, which is not comparable with the papers' backbones."
-    rms = recipe.feature_rms if "feature_rms" in recipe.model_fields_set else FROZEN_FEATURE_RMS
+    rms = recipe.feature_rms if "feature_rms" in recipe.model_fields_set else USUAL_FEATURE_RMS
     return recipe.model_copy(update={"stages": tuple(stages), "start": start, "note": note, "feature_rms": rms})

@@ -19,7 +19,7 @@ from handful.errors import InputError
 from handful.files import write_whole
 from handful.progress import Progress, silent
 from handful.research.backbones import BACKBONES
-from handful.research.data import Dataset, open_dataset
+from handful.research.data import Dataset, Split, open_dataset
 from handful.research.episodes import Episodes, EpisodeSampler
 from handful.research.features import embed
 from handful.research.hardware import choose_device, default_precision, describe_hardware
@@ -157,6 +157,9 @@ class Trainer:
             earlier = self._earlier_run(name, recipe, dataset, (*waiting, recipe.method))
             _take_over(method, part, _submodule(earlier.method, their_part or "encoder"), source)
             classes.update(earlier.training_classes)
+        if not state.weights:
+            with torch.no_grad():
+                method.to(self.fabric.device).begin(lambda count: _training_features(method, base.limited(count)))
         loop.run(state, self.progress)
 
         if self.fabric.is_global_zero:
@@ -172,6 +175,8 @@ class Trainer:
 
     def _earlier_run(self, name: str, recipe: Recipe, dataset: Dataset, waiting: tuple[str, ...]) -> Run:
         """The run of that method on the same data, backbone and images: as it was trained, or else by its preset."""
+        if "@" in name:
+            return self._run_of_another_preset(name, dataset)
         if name in waiting:
             raise InputError(f"The recipes start from one another in a circle: {' → '.join((*waiting, name))}.")
         folder, preset = self.runs / folder_name(name), recipe.name.rstrip("*")
@@ -192,6 +197,12 @@ class Trainer:
             inherited["stages.batches_per_step"] = self.fabric.world_size
         wanted = load_recipe(name, preset, inherited, data=recipe.data, backbone=recipe.backbone)
         return self._train(wanted, dataset, False, waiting)
+
+    def _run_of_another_preset(self, source: str, dataset: Dataset) -> Run:
+        """`METHOD@PRESET` lies, with whatever it starts from, in a subfolder of the preset's name."""
+        name, _, preset = source.partition("@")
+        other = Trainer(self.runs / preset, self.fabric, export=False, progress=self.progress, note=self.note)
+        return other._train(load_recipe(name, preset, data=dataset.name), dataset, False, ())
 
     def _export(self, method: Method, recipe: Recipe, folder: Path) -> None:
         files = method.head_files() if self.export and BACKBONES.get(recipe.backbone).trainable else {}
@@ -239,6 +250,10 @@ def _take_over(method: Method, part: str, theirs: nn.Module, source: str) -> Non
     if any(name not in weights or weights[name].shape != tensor.shape for name, tensor in ours.state_dict().items()):
         raise InputError(f"The recipe starts {part!r} from {source!r}, whose weights do not fit it.")
     ours.load_state_dict(weights, strict=False)
+
+
+def _training_features(method: Method, base: Split) -> tuple[Tensor, Tensor]:
+    return embed(method, base), torch.from_numpy(base.labels)
 
 
 def _training_episodes(method: Method, recipe: Recipe, dataset: Dataset, count: int) -> Episodes:
