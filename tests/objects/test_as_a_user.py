@@ -160,7 +160,6 @@ def test_evaluate_lists_its_figures_and_draws_the_mistakes(run, detector_file, t
 def test_what_a_detector_cannot_do_is_refused(run, detector_file, trays, tmp_path):
     examples, new, out = trays[0] / "examples", trays[0] / "new", tmp_path / "out"
     refused = {
-        ("review", examples): "holds boxes",
         ("fit", examples, "--crop", "-o", out): "cannot use --crop",
         ("fit", examples, "--good", "gear", "-o", out): "holds boxes",
         ("predict", detector_file, new, "--sort-into", out): "does not work with --sort-into",

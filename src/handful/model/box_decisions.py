@@ -155,7 +155,7 @@ class ReviewedFrames:
                 keys[place_of[made.name]] = key
             elif made.name in place_of or not (found.root / made.name).exists():  # Otherwise it is in another split.
                 elsewhere[key] = made
-        free = defaultdict(list)
+        free: dict[str, list[int]] = defaultdict(list)
         for place, frame in enumerate(frames if elsewhere else []):
             free[hash_of(frame.path)] += [place] * (place not in keys)
         for key, made in elsewhere.items():
@@ -183,11 +183,10 @@ class ReviewedFrames:
 
     def source(self) -> Source:
         """As if an annotation file held the boxes of the finished frames. The other images are left out."""
-        rows = [
-            (self.frames[place], box)
-            for place in self.examples()
-            for box in from_the_top(box for box in self[place].boxes if box.mark != REJECTED) or [None]
-        ]
+        rows: list[tuple[SourceFrame, MarkedBox | None]] = []
+        for place in self.examples():
+            frame, boxes = self.frames[place], from_the_top(box for box in self[place].boxes if box.mark != REJECTED)
+            rows += [(frame, box) for box in boxes] or [(frame, None)]
         left_out, earlier_notes = self._left_out(), set(self.found.left_out.notes())
         notes = [note for note in self.found.notes if note not in earlier_notes] + left_out.notes()
         if proposed := sum(box is not None and box.by == LabelledBy.MODEL for _, box in rows):

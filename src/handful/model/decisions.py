@@ -188,7 +188,12 @@ class Decisions:
         return {"version": FORMAT_VERSION, "false_reject_rate": self.false_reject_rate, "images": images}
 
     def write(self, path: str | os.PathLike[str], **more: Any) -> bytes:
-        """One line a decision, and then `more`, which only review reads. Returns what was written."""
+        """Returns what was written."""
+        write_whole(path, content := self.content(**more))
+        return content
+
+    def content(self, **more: Any) -> bytes:
+        """The file: one line a decision, and then `more`, which only review reads."""
         record: dict[str, Any] = self.record() | {"source": self.source, "landmarks": self.landmarks}
         of_boxes = {"fit_options": self.fit_options, "frames": {key: one.record() for key, one in self.frames.items()}}
         record |= {key: value for key, value in of_boxes.items() if value} | more
@@ -197,9 +202,7 @@ class Decisions:
             return "{" + ",".join(f"\n  {json.dumps(k)}: {json.dumps(v)}" for k, v in decisions.items()) + "\n }"
 
         texts = {key: (lines if key in ("images", "frames") else json.dumps)(value) for key, value in record.items()}
-        content = ("{" + ",".join(f'\n "{key}": {text}' for key, text in texts.items()) + "\n}\n").encode()
-        write_whole(path, content)
-        return content
+        return ("{" + ",".join(f'\n "{key}": {text}' for key, text in texts.items()) + "\n}\n").encode()
 
     def added(self) -> dict[str, str]:
         """The label of each image that was added in review, by its stored copy."""

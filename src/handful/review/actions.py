@@ -26,12 +26,22 @@ class Seen(BaseModel):
     proposal: str | None = None
 
 
-class Action(BaseModel):
-    """It names its images, so it means the same however late it arrives.
+class Sent(BaseModel):
+    """What every action has.
 
     Attributes:
         request: The page's name for it. If the answer is lost, the page sends it again under that name.
         review: Which review the page believes that it is talking to.
+    """
+
+    request: str | None = None
+    review: str | None = None
+
+
+class Action(Sent):
+    """It names its images, so it means the same however late it arrives.
+
+    Attributes:
         labels: One for each id.
         seen: By id. The action is refused whole if any of it has changed.
         proposed: The ids whose label the model proposed.
@@ -40,8 +50,6 @@ class Action(BaseModel):
     """
 
     kind: Literal["label", "keep", "exclude", "restore", "clear", "rate", "undo", "redo"]
-    request: str | None = None
-    review: str | None = None
     ids: list[str] = []
     labels: list[str] = []
     seen: dict[str, Seen] = {}
@@ -53,23 +61,19 @@ class Action(BaseModel):
 
 def perform(action: Action, ledger: Ledger, refitter: Refitter | None = None) -> str:
     """Returns what was done, in words. `refitter` has the model's opinions, where the action depends on them."""
-    with ledger.writing(action.request):
-        if action.request and action.request == ledger.history.request:
-            return "Saved"
-        if action.kind == "undo":
-            return f"Undone: {ledger.undo().text}"
-        if action.kind == "redo":
-            return f"Redone: {ledger.redo().text}"
-        if action.kind == "rate":
-            ledger.set_rate(action.rate)  # type: ignore[arg-type]  # it refuses None
-            return ledger.history.done[-1].text
-        edit = _edit(action, ledger)
-        _check_states(action, ledger)
-        if refitter:
-            _check_proposals(action, refitter)
-        answer = refitter.sorted.answers.get(action.ids[0]) if refitter and action.blind else None
-        ledger.decide(edit, [answer.closest] == action.labels if answer else None)
-        return edit.text
+    return ledger.perform(action.kind, action.request, lambda: _decide(action, ledger, refitter))
+
+
+def _decide(action: Action, ledger: Ledger, refitter: Refitter | None) -> None:
+    if action.kind == "rate":
+        ledger.set_rate(action.rate)  # type: ignore[arg-type]  # it refuses None
+        return
+    edit = _edit(action, ledger)
+    _check_states(action, ledger)
+    if refitter:
+        _check_proposals(action, refitter)
+    answer = refitter.sorted.answers.get(action.ids[0]) if refitter and action.blind else None
+    ledger.decide(edit, [answer.closest] == action.labels if answer else None)
 
 
 def _check_states(action: Action, ledger: Ledger) -> None:

@@ -10,9 +10,10 @@ from handful.model.model import Model
 from handful.model.rule import Prediction
 from handful.model.table import LabelledBy
 from handful.report import findings
+from handful.review.following import View
 from handful.review.library import Snapshot
 from handful.review.refitting import Fitted, Refitter
-from handful.review.tiles import View, is_judged
+from handful.review.tiles import is_judged
 from handful.sources.source import listing
 
 BESIDE = 4  # examples in a strip

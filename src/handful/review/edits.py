@@ -2,7 +2,7 @@
 
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from handful.errors import InputError
@@ -24,7 +24,8 @@ class Edit:
 
 def label(snapshot: Snapshot, labels: Mapping[int, str], proposed: Sequence[int] = (), glance: bool = False) -> Edit:
     """Give rows labels, which may be those that they have. One that is accepted at a `glance` is not confirmed."""
-    spellings = {typed: _spelled(snapshot, typed) for typed in set(labels.values())}
+    known = {*snapshot.source.labels.tolist(), *snapshot.table.labels.tolist()} - {NO_LABEL}
+    spellings = {typed: spelled(typed, known) for typed in set(labels.values())}
     new, by_model = {row: spellings[typed] for row, typed in labels.items()}, set(proposed)
     decisions: dict[int, Decision | None] = {}
     for row, given in new.items():
@@ -109,9 +110,8 @@ def _subject(snapshot: Snapshot, rows: Sequence[int]) -> str:
     return snapshot.title(rows[0]) if len(rows) == 1 else counted(len(rows), "image")
 
 
-def _spelled(snapshot: Snapshot, typed: str) -> str:
+def spelled(typed: str, known: Collection[str]) -> str:
     """The class that the user means: stray spaces, or accents stored another way, make no new one."""
-    known = {*snapshot.source.labels.tolist(), *snapshot.table.labels.tolist()} - {NO_LABEL}
     if typed in known:
         return typed
     name = one_spelling(typed.strip())

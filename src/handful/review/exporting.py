@@ -5,7 +5,7 @@ import json
 import os
 import tempfile
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import count
 from pathlib import Path, PurePosixPath
 
@@ -51,20 +51,44 @@ def write_corrected_table(snapshot: Snapshot, pipeline: Pipeline, target: Path, 
 
 
 def write_corrected_folder(snapshot: Snapshot, pipeline: Pipeline, target: Path) -> None:
-    """`target` must not exist yet. It appears when it is whole."""
+    write_folder(_files(snapshot, pipeline), target)
+
+
+def write_corrected_archive(snapshot: Snapshot, pipeline: Pipeline, target: Path) -> None:
+    write_archive(_files(snapshot, pipeline), target)
+
+
+def write_folder(files: Iterable[tuple[str, bytes]], target: Path) -> None:
+    """`files` are places and contents. `target` must not exist yet. It appears when it is whole."""
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".", dir=target.parent) as scratch:
         partial = Path(scratch, "corrected")
-        for place, content in _files(snapshot, pipeline):
+        for place, content in files:
             (partial / place).parent.mkdir(parents=True, exist_ok=True)
             (partial / place).write_bytes(content)
         partial.rename(target)
 
 
-def write_corrected_archive(snapshot: Snapshot, pipeline: Pipeline, target: Path) -> None:
+def write_archive(files: Iterable[tuple[str, bytes]], target: Path) -> None:
     with replacing(target) as partial, zipfile.ZipFile(partial, "w") as archive:
-        for place, content in _files(snapshot, pipeline):
+        for place, content in files:
             archive.writestr(place, content)
+
+
+class OptionFiles:
+    """The files that options name, of which an export holds copies."""
+
+    def __init__(self) -> None:
+        self._paths: dict[str, Path] = {}
+
+    def place_of(self, option: str, path: Path) -> str:
+        place = f"{OPTIONS_FOLDER}/{option}-{len(self._paths) + 1}/{path.resolve().name}"
+        self._paths[place] = path
+        return place
+
+    def copies(self) -> Iterator[tuple[str, bytes]]:
+        for place, path in self._paths.items():
+            yield from _copy_of(path, place)
 
 
 def _rows(snapshot: Snapshot) -> list[int]:
@@ -104,18 +128,11 @@ def _table(snapshot: Snapshot, pipeline: Pipeline, paths: Mapping[int, str], opt
 
 def _files(snapshot: Snapshot, pipeline: Pipeline) -> Iterator[tuple[str, bytes]]:
     """The corrected folder. Its table keeps the names that a folder cannot have, and what is known of each image."""
-    places, named_by_options = _places(snapshot), dict[str, Path]()
-
-    def place_of(option: str, path: Path) -> str:
-        place = f"{OPTIONS_FOLDER}/{option}-{len(named_by_options) + 1}/{path.resolve().name}"
-        named_by_options[place] = path
-        return place
-
-    yield TABLE_IN_FOLDER, _table(snapshot, pipeline, places, options_record(pipeline, place_of))
+    places, option_files = _places(snapshot), OptionFiles()
+    yield TABLE_IN_FOLDER, _table(snapshot, pipeline, places, options_record(pipeline, option_files.place_of))
     for row, place in places.items():
         yield place, _content(snapshot, row)
-    for place, path in named_by_options.items():
-        yield from _copy_of(path, place)
+    yield from option_files.copies()
 
 
 def _copy_of(path: Path, place: str) -> Iterator[tuple[str, bytes]]:

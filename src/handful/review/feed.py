@@ -1,58 +1,30 @@
-"""The state of the review as the page is sent it. Of the images, it gets only those that have changed."""
+"""The state of a review of whole images, as the page is sent it."""
 
-import hashlib
-import os
-import threading
-from functools import lru_cache
+from collections.abc import Callable
+from functools import lru_cache, partial
 
 from handful.model.model import Model
 from handful.report import findings
 from handful.report.words import percent
+from handful.review.following import Feed, View
 from handful.review.inbox import Inbox
-from handful.review.ledger import Step
 from handful.review.refitting import Fitted, Refitter
 from handful.review.sorting import Sorted, outlook
-from handful.review.tiles import View, tiles_of
+from handful.review.tiles import tiles_of
 
-REMEMBERED_VERSIONS = 4  # a page that is further behind gets all the images
 MOST_MARKS = 150  # in a strip of scores
 
 
-class Feed:
-    """Any thread may use it.
-
-    Attributes:
-        review: Tells this source's review from another that is later served at the same address.
-        run: Tells this run of the review from an earlier one.
-    """
-
+class ImageFeed(Feed):
     def __init__(self, refitter: Refitter, inbox: Inbox) -> None:
-        self.review = hashlib.sha256(os.fsencode(refitter.ledger.file.resolve())).hexdigest()[:16]
-        self.run = refitter.version
+        super().__init__(refitter)
         self._refitter = refitter
         self._inbox = inbox
-        self._lock = threading.Lock()
-        self._tiles: dict[int, dict[str, View]] = {}
-        self._summary: View = {}
 
-    def since(self, version: int) -> View:
-        """The state, for a page that has `version` of it."""
+    def _describe(self) -> tuple[View, Callable[[], dict[str, View]]]:
         refitter = self._refitter
-        with self._lock:
-            newest = refitter.version
-            if newest == version:
-                return {"review": self.review, "version": version}
-            if newest not in self._tiles:
-                with refitter.holding_still():
-                    newest, basis = refitter.version, (refitter.ledger.snapshot, refitter.audited, refitter.sorted)
-                    self._summary = self._summarise() | {"review": self.review, "version": newest}
-                self._tiles[newest] = tiles_of(*basis, refitter.ledger.library.pipeline.task)
-                self._tiles = dict(list(self._tiles.items())[-REMEMBERED_VERSIONS:])
-            summary, tiles, known = self._summary, self._tiles[newest], self._tiles.get(version)
-        if known is None:
-            return summary | {"since": None, "images": list(tiles.values()), "gone": []}
-        changed = [tile for id, tile in tiles.items() if known.get(id) != tile]
-        return summary | {"since": version, "images": changed, "gone": list(known.keys() - tiles.keys())}
+        basis = refitter.ledger.snapshot, refitter.audited, refitter.sorted
+        return self._summarise(), partial(tiles_of, *basis, refitter.ledger.library.pipeline.task)
 
     def _summarise(self) -> View:
         refitter, inbox = self._refitter, self._inbox
@@ -61,31 +33,18 @@ class Feed:
         fitted = refitter.newest(snapshot)
         model = fitted.model
         return {
-            "run": self.run,
             "fit": f"{self.run}-{fitted.revision}-{fitted.is_calibrated:d}-{snapshot.rate}",
-            "pending": pending,
             "outdated": outdated,
-            "problem": refitter.problem,
-            "question": refitter.output and refitter.output.question,
             "fitted": model is not None,
             "audit": _audit(refitter.audited),
             "accuracy": _headline(refitter.estimated, snapshot.rate),
             "rate": {"value": snapshot.rate} | _threshold(model, refitter.sorted, pending),
-            "history": {
-                "done": list(map(_step, history.done)),
-                "undone": list(map(_step, history.undone)),
-                "request": history.request,
-            },
             "suggestions": [{"id": id, "reason": reason} for id, reason in refitter.suggestions.items()],
             "outlook": outlook(history),
             "reading": reading and {"done": reading[0], "total": reading[1]},
             "dropped": inbox.dropped,
             "left_out": len(inbox.left_out),
         }
-
-
-def _step(step: Step) -> View:
-    return {"text": step.text, "time": step.time, "subject": step.subject}
 
 
 def _threshold(model: Model | None, answered: Sorted, pending: list[str]) -> View:

@@ -1,5 +1,6 @@
 """The model file that follows the review. It is never written over another program's work without a question."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -34,9 +35,14 @@ class ModelOutput:
         self._asked_about: tuple[int, ...] | None = None
 
     def save(self, model: Model, snapshot: Snapshot) -> None:
+        """For a review of whole images."""
+        self.save_unless(model, lambda theirs: self._unaccounted(theirs, model, snapshot))
+
+    def save_unless(self, model: Model, unaccounted: Callable[[Model], list[str]]) -> None:
+        """`unaccounted` says what another program's model holds that the review lacks, as ends of sentences."""
         with locked(self.path):
             found = self._stamp()
-            losses = self._losses(model, snapshot) if found not in (None, self._may_replace) else []
+            losses = self._losses(model, unaccounted) if found not in (None, self._may_replace) else []
             if losses:
                 self._asked_about = found
                 self.question = f"{self.path} was left as it is, because it {', and '.join(losses)}."
@@ -51,12 +57,20 @@ class ModelOutput:
         status = self.path.stat() if self.path.is_file() else None
         return status and (status.st_ino, status.st_mtime_ns, status.st_size)
 
-    def _losses(self, model: Model, snapshot: Snapshot) -> list[str]:
-        """What the file holds that neither the source nor the decisions recorded in it account for."""
+    def _losses(self, model: Model, unaccounted: Callable[[Model], list[str]]) -> list[str]:
         try:
             theirs = load_model(self.path)
         except HandfulError as error:
             return [f"cannot be opened here ({str(error).removesuffix('.')})"]
+        losses = unaccounted(theirs)
+        ours, others = _settings(model), _settings(theirs)
+        if differing := sorted(name for name in ours.keys() | others.keys() if ours.get(name) != others.get(name)):
+            flags = ", ".join(f"--{name.replace('_', '-')}" for name in differing)
+            losses.append(f"was fitted with other options ({flags}), which handful review takes too")
+        return losses
+
+    def _unaccounted(self, theirs: Model, model: Model, snapshot: Snapshot) -> list[str]:
+        """What their model holds that neither the source nor the decisions recorded in it account for."""
         decided = Decisions.of(theirs.decisions) if theirs.decisions else Decisions()
         expected = labelled(decided.edit(snapshot.source[np.arange(snapshot.images.copies.start)]))
         expected = expected[expected.usable]
@@ -81,10 +95,6 @@ class ModelOutput:
         their_own_rate = DEFAULT_RATE if decided.false_reject_rate is None else decided.false_reject_rate
         if theirs.false_reject_rate not in (their_own_rate, model.false_reject_rate):
             losses.append(f"has a false-reject rate of {100 * theirs.false_reject_rate:.4g}%")
-        ours, others = _settings(model), _settings(theirs)
-        if differing := sorted(name for name in ours.keys() | others.keys() if ours.get(name) != others.get(name)):
-            flags = ", ".join(f"--{name.replace('_', '-')}" for name in differing)
-            losses.append(f"was fitted with other options ({flags}), which handful review takes too")
         return losses
 
 

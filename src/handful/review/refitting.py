@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import logging
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from handful.errors import HandfulError
 from handful.model.decisions import labelled
 from handful.model.fitting import audit_edited_table
 from handful.model.model import Model
 from handful.review import sorting
+from handful.review.following import BackgroundJob, Follower
 from handful.review.ledger import Ledger
 from handful.review.library import Snapshot
 from handful.review.output import ModelOutput
@@ -27,44 +25,6 @@ AUDIT_AFTER_AT_MOST = 0.5
 CALIBRATE_AFTER = 0.3
 SORT_AFTER = 0.1
 SAVE_AFTER = 0.5
-
-
-class BackgroundJob:
-    """Calls `work` on its own thread after each `request`. Requests that come meanwhile lead to one more call.
-
-    Args:
-        failed: Is given whatever `work` raises.
-        settle: Seconds without a request to wait for, so that slow work does not compete with a run of decisions.
-    """
-
-    def __init__(self, work: Callable[[], None], failed: Callable[[Exception], None], settle: float = 0) -> None:
-        self._work = work
-        self._failed = failed
-        self.settle = settle
-        self._requested = threading.Event()
-        self.stopping = False
-        self._thread = threading.Thread(target=self._run, daemon=True)
-        self._thread.start()
-
-    def request(self) -> None:
-        self._requested.set()
-
-    def stop(self) -> None:
-        """Wait for the call in progress, and start no other."""
-        self.stopping = True
-        self.request()
-        self._thread.join()
-
-    def _run(self) -> None:
-        while self._requested.wait():
-            self._requested.clear()
-            if self.stopping:
-                return
-            if not self._requested.wait(self.settle):
-                try:
-                    self._work()
-                except Exception as error:  # the thread must live to follow the next change
-                    self._failed(error)
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,29 +50,22 @@ class _SupersededError(Exception):
     """A newer decision has made the work in progress useless."""
 
 
-class Refitter:
+class Refitter(Follower[Ledger]):
     """Each stage has its own thread, so a slow calibration never holds up the audit of the next decision.
 
     Attributes:
         audited: The latest audit. Its threshold comes from the held-out scores of an earlier revision.
         calibrated: The latest whole model, the same as `handful fit` builds.
         estimated: The latest that has its estimate.
-        version: Grows whenever anything changes, across restarts too.
-        problem: Why the latest background work failed.
     """
 
     def __init__(self, ledger: Ledger, output: ModelOutput | None = None) -> None:
-        self.ledger = ledger
-        self.output = output
-        self.version = time.time_ns() // 1000
-        self.problem: str | None = None
+        super().__init__(ledger, output)
         self.calibrated: Fitted | None = None
         self.estimated: Fitted | None = None
         self.sorted = sorting.Sorted()
         self.suggestions: dict[str, str] = {}
         self._pipeline = ledger.library.pipeline
-        self._changed = threading.Condition()
-        self._saved: object = None  # the decisions that were last written to the model file
         self._sorted: object = None  # what the unlabelled images were last sorted from
         start = time.monotonic()
         self.audited = self._audit_of(ledger.snapshot)
@@ -129,7 +82,6 @@ class Refitter:
         return replace(fitted, model=fitted.model and fitted.model.with_rate(snapshot.rate))
 
     def pending(self) -> list[str]:
-        """The stages that lag behind the decisions."""
         snapshot = self.ledger.snapshot
         stages = {"audit": self.audited, "threshold": self.calibrated, "accuracy": self.estimated}
         behind = [name for name, done in stages.items() if done is None or done.revision != snapshot.revision]
@@ -146,48 +98,6 @@ class Refitter:
         }
         return [name for name, lags in lagging.items() if lags]
 
-    @contextmanager
-    def changing(self) -> Iterator[Ledger]:
-        """Lend the ledger to one thread, and then follow what it did."""
-        try:
-            with self._changed:
-                yield self.ledger
-                self.problem = None
-        finally:  # a refused change may still have taken in another review's
-            self.announce()
-            self._auditor.request()
-
-    def holding_still(self) -> AbstractContextManager[object]:
-        """Inside this no decision is made and no stage delivers its result, so all that is read belongs together."""
-        return self._changed
-
-    def replace_output(self) -> None:
-        if self.output:
-            self.output.allow_replacing()
-            self._saved = None
-            self.announce()
-            self._saver.request()
-
-    def wait(self, version: int, seconds: float) -> None:
-        """Until `version` is out of date, whether by this review or by another of the same source."""
-        with self._changed:
-            with suppress(HandfulError, OSError):  # the next decision will report it
-                if self.ledger.catch_up():
-                    self.announce()
-                    self._auditor.request()
-            self._changed.wait_for(lambda: self.version != version, seconds)
-
-    def announce(self) -> None:
-        with self._changed:
-            self.version += 1
-            self._changed.notify_all()
-
-    def fail(self, error: Exception) -> None:
-        if not isinstance(error, HandfulError | OSError):
-            logging.getLogger(__name__).error("This is a fault in Handful: please report it.", exc_info=error)
-        self.problem = f"Your decisions are saved, but the model could not follow them: {error}"
-        self.announce()
-
     def close(self) -> None:
         """Stop following, and bring the model file up to date."""
         for job in (self._calibrator, self._auditor, self._sorter, self._saver):
@@ -197,11 +107,8 @@ class Refitter:
             self._calibrate()
             self._save()
 
-    def _deliver(self, **results: object) -> None:
-        """Set these attributes and the version in one step."""
-        with self._changed:
-            vars(self).update(results)
-            self.announce()
+    def _follow(self) -> None:
+        self._auditor.request()
 
     def _audit_of(self, snapshot: Snapshot) -> Fitted:
         if not snapshot.has_examples:

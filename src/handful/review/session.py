@@ -4,7 +4,7 @@ from pathlib import Path
 
 from handful.model.reading import ReadSource
 from handful.review.actions import Action, perform
-from handful.review.feed import Feed
+from handful.review.feed import ImageFeed
 from handful.review.inbox import Inbox, NewFiles
 from handful.review.ledger import Ledger
 from handful.review.output import ModelOutput
@@ -24,7 +24,7 @@ class Session:
         self.ledger = Ledger(source)
         self.refitter = Refitter(self.ledger, ModelOutput(output) if output else None)
         self.inbox = Inbox(self.refitter)
-        self.feed = Feed(self.refitter, self.inbox)
+        self.feed = ImageFeed(self.refitter, self.inbox)
         self.first_screen = "label" if not self.ledger.began_with_labels else "new" if new else "examples"
         if new:
             self.inbox.read_folder(new)
@@ -37,6 +37,9 @@ class Session:
             if action.kind == "undo":
                 self.inbox.take_back(before)
         return said
+
+    def why_no_model(self) -> str:
+        return "" if self.ledger.snapshot.has_examples else "No image has a label, so no model was written."
 
     def close(self) -> None:
         self.inbox.close()

@@ -14,7 +14,7 @@ from handful.model.decisions import NO_LABEL
 from handful.model.groups import signature_matrix
 from handful.model.model import Model
 from handful.model.rule import Prediction, Status
-from handful.review.ledger import History
+from handful.review.journal import History
 from handful.review.library import Snapshot
 
 SUGGESTIONS = 8  # enough to go on with while the next ones are chosen

@@ -1,7 +1,7 @@
 """What the page knows of each image, as plain data. A key is left out where it has nothing to say."""
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,12 +9,12 @@ from handful.metrics.suspects import needing_attention
 from handful.model.decisions import NO_LABEL
 from handful.model.table import LabelledBy
 from handful.review.events import event_views
+from handful.review.following import View
 from handful.review.library import Snapshot
 from handful.review.refitting import Fitted
 from handful.review.sorting import Sorted
 from handful.tasks.task import Task
 
-View = dict[str, Any]
 DIGITS = 3  # of a score; more would make every tile differ after every fit
 
 

@@ -38,6 +38,11 @@ OPTIONS = ("encoder", "false_reject_rate", "speed", "device", "groups", "task")
 """Those of `FitOptions` that a detector can use."""
 
 
+def check_suits_detector(options: FitOptions) -> None:
+    if unfit := [flag_of(option) for option in given_options(options) if option.name not in OPTIONS]:
+        raise InputError(f"A source with boxes gives a detector, which cannot use {unfit[0]}.")
+
+
 def _pyramid(pipeline: Pipeline) -> Pyramid:
     assert isinstance(pipeline.featurizer, PyramidFeaturizer)
     return pipeline.featurizer.pyramid
@@ -51,7 +56,6 @@ class ObjectDetection(Task):
     drawn = (*OUTPUTS, "size")
     outcomes: ClassVar = {"found": "with objects", "empty": "empty", "error": "unreadable"}
     lacks = (
-        "review",
         "suggest",
         "compare",
         "--group-unknown",
@@ -66,8 +70,7 @@ class ObjectDetection(Task):
     # Fitting
 
     def read_source(self, source: GivenExamples, pipeline: Pipeline, progress: Progress, adding: bool) -> ReadSource:
-        if unfit := [flag_of(option) for option in given_options(pipeline.options) if option.name not in OPTIONS]:
-            raise InputError(f"A source with boxes gives a detector, which cannot use {unfit[0]}.")
+        check_suits_detector(pipeline.options)
         return read_examples(source, pipeline, progress, adding)
 
     def superseded(self, old: ExampleTable, new: ExampleTable) -> np.ndarray:

@@ -2,12 +2,10 @@
 
 import { store, update } from "./store.js";
 
-export const SCREENS = ["examples", "new", "label", "model", "history"];
-
 /** { screen, show, class, group, q, order, image, as }, of which all but the screen may be missing. */
 export function view() {
   const [screen, query] = location.hash.slice(1).split("?");
-  return { ...Object.fromEntries(new URLSearchParams(query)), screen: SCREENS.includes(screen) ? screen : store.about.opens };
+  return { ...Object.fromEntries(new URLSearchParams(query)), screen: Object.hasOwn(store.kind.screens(), screen) ? screen : store.about.opens };
 }
 
 export function link({ screen, ...rest }) {

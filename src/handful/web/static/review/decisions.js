@@ -3,8 +3,7 @@
 import { Button } from "../shared/controls.js";
 import { html } from "../shared/ui.js";
 import { counted, number } from "../shared/words.js";
-import { go, view } from "./address.js";
-import { isExcluded, isWaiting, proposalFor } from "./catalogue.js";
+import { isExcluded, proposalFor } from "./catalogue.js";
 import { gistOf, isOutdated, useSteady } from "./freshness.js";
 import { askForClass } from "./naming.js";
 import { isSettled, nextSteps, send } from "./outbox.js";
@@ -85,10 +84,7 @@ export function DecisionButtons({ images, lead, unlabelled, done = () => {}, wit
 /** If one image is on show, it turns at once to the one that the step was about, and not when the server answers. */
 function retrace(kind) {
   const subject = store.images.get(nextSteps()[kind].subject);
-  const { screen, image } = view();
-  if (!send({ kind, subject: subject?.id }) || !subject) return;
-  if (screen === "label") go({ image: subject.id, as: null }, { small: true });
-  else if (image && (screen === "new" || !isWaiting(subject))) go({ image: subject.id }, { small: true });
+  if (send({ kind, subject: subject?.id }) && subject) store.kind.turnTo(subject);
 }
 
 export function UndoButtons() {

@@ -3,44 +3,25 @@
 import { Button } from "../shared/controls.js";
 import { html } from "../shared/ui.js";
 import { counted } from "../shared/words.js";
-import { link, SCREENS } from "./address.js";
+import { link } from "./address.js";
 import { UndoButtons } from "./decisions.js";
 import { openDialog } from "./dialog.js";
 import { store, update } from "./store.js";
 
-const KEYS = {
-  "N": "Go through the suspects, or the new images",
-  "/": "Search; Enter goes to the first match, and Esc clears it",
-  "← ↑ ↓ →": "Go to another image; with Shift, select the range",
-  "Enter Esc": "Open an image, close it",
-  "Space": "Select an image; Ctrl+A selects all",
-  "K": "Keep in its class",
-  "M": "Move or add to the class that is proposed",
-  "1 2 3": "Add a new image to that class of the three",
-  "R": "Relabel or name; a new class takes a second Enter",
-  "X": "Exclude or set aside",
-  "P": "Put back, or revert to what the source says",
-  "B": "Show the burst, or decide for all its shots",
-  "H": "Show or hide the heat map",
-  "L": "Refresh the list",
-  "U ⇧U": "Undo, redo",
-};
-
 function showKeys() {
   openDialog("Keys", () => html`
     <dl class="keys">
-      ${Object.entries(KEYS).map(([keys, does]) => html`<dt>${keys.split(" ").map((key) => html`<kbd>${key}</kbd> `)}</dt><dd>${does}</dd>`)}
+      ${Object.entries(store.kind.keys).map(([keys, does]) => html`<dt>${keys.split(" ").map((key) => html`<kbd>${key}</kbd> `)}</dt><dd>${does}</dd>`)}
     </dl>`);
 }
 
 export function Header({ screen }) {
-  const { name, loose } = store.about;
-  const titles = { examples: "Examples", new: loose ? "Unlabelled" : "New images", label: "Label", model: "Model", history: "History" };
+  const { name } = store.about;
   return html`
     <header>
       <h1 class="brand"><img src="static/shared/icon.svg" alt="Handful" width="24" height="24" /><bdi class="cut">${name}</bdi></h1>
       <nav class="tabs" aria-label="Screens">
-        ${SCREENS.map((one) => html`<a href=${link({ screen: one })} aria-current=${one === screen ? "page" : null}>${titles[one]}</a>`)}
+        ${Object.entries(store.kind.screens()).map(([one, [title]]) => html`<a href=${link({ screen: one })} aria-current=${one === screen ? "page" : null}>${title}</a>`)}
       </nav>
       <div class="row tools">
         <${UndoButtons} />

@@ -11,7 +11,7 @@ function Step({ step, undone }) {
   const text = undone ? html`<s>${step.text}</s> (undone)` : step.text;
   return html`
     <li class="row">
-      <span class="grow">${image ? html`<a href=${link({ screen: image.label ? "examples" : "new", image: image.id })}>${text}</a>` : text}</span>
+      <span class="grow">${image ? html`<a href=${link(store.kind.viewOf(image))}>${text}</a>` : text}</span>
       <time class="soft">${when.format(1000 * step.time)}</time>
     </li>`;
 }

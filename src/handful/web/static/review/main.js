@@ -4,25 +4,29 @@ import { onDrop } from "../shared/files.js";
 import { listenForShortcuts } from "../shared/shortcuts.js";
 import { html, render } from "../shared/ui.js";
 import { view } from "./address.js";
-import { Browser } from "./browser.js";
+import { BOXES } from "./boxes/kind.js";
 import { Alert, Footer, Header } from "./frame.js";
-import { HistoryScreen } from "./history.js";
-import { takeFiles } from "./intake.js";
-import { Labelling } from "./labelling.js";
-import { ModelScreen } from "./model.js";
 import { follow, Refusal, Silence } from "./server.js";
 import { drawWith, store, update } from "./store.js";
+import { WHOLE_IMAGES } from "./whole-images.js";
 
-const SCREENS = { examples: Browser, new: Browser, label: Labelling, model: ModelScreen, history: HistoryScreen };
+/**
+ * A kind of review has its `screens()`, each a title and a component, and the `keys` to list. `classSizes()` gives the
+ * classes to choose from. `viewOf(image)` is where the history leads, `turnTo(image)` shows what an undo is about, and
+ * `takeFiles` gets what is dropped.
+ */
+const kindOfReview = () => (store.about.boxes ? BOXES : WHOLE_IMAGES);
 
 function Page() {
   if (!store.state.version) return html`<${Alert} />`;
+  store.kind = kindOfReview();
   const shown = view();
+  const [, Screen] = store.kind.screens()[shown.screen];
   document.title = `${store.about.name} · Handful review`;
   document.body.dataset.pending = [...store.state.pending, ...store.outbox.map(() => "saving")].join(" ");
   return html`
     <${Header} screen=${shown.screen} />
-    <main><${SCREENS[shown.screen]} key=${shown.screen} view=${shown} /></main>
+    <main><${Screen} key=${shown.screen} view=${shown} /></main>
     <${Footer} />
     <${Alert} />
     ${store.dialog?.()}`;
@@ -45,5 +49,5 @@ addEventListener("unhandledrejection", (event) => {
 });
 drawWith(() => render(html`<${Page} />`, document.body));
 listenForShortcuts();
-onDrop(takeFiles);
+onDrop((...dropped) => (store.kind ?? WHOLE_IMAGES).takeFiles(...dropped));
 follow();

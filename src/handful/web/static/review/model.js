@@ -68,24 +68,38 @@ function Files() {
     </section>`;
 }
 
-export function ModelScreen() {
+/** `exports` are the buttons of the first card, and `children` are further cards. */
+function Cards({ exports, children }) {
   return html`
     <div class="sheet" data-home tabindex="0" role="group" aria-label="The model">
       <div class="cards">
         <section class="card stack">
           <h2>Export with your decisions</h2>
-          <${Export} name="corrected.csv" text="Table (CSV)">Names the images where they are on this computer.<//>
-          <${Export} name="corrected.zip" text="Images (ZIP)">Copies in one folder a class, to take elsewhere.<//>
+          ${exports}
           <p class="soft"><code>handful fit</code> builds this very model from either, whatever you decide later.</p>
         </section>
-        <section class="card"><${RateSlider}><${ScoreStrips} /><//></section>
+        ${children}
         <section class="card"><${Accuracy} /></section>
         <section class="card stack close">
           <h2>Examples<${Updating} stage="audit" /></h2>
           <p id="audit">${store.state.audit[0]}</p>
-          ${[...store.state.audit.slice(1), ...store.about.notes].map((line) => html`<p class="soft">${line}</p>`)}
+          ${[...new Set([...store.state.audit.slice(1), ...store.about.notes])].map((line) => html`<p class="soft">${line}</p>`)}
         </section>
         <${Files} />
       </div>
     </div>`;
+}
+
+export function ModelScreen() {
+  const exports = html`
+    <${Export} name="corrected.csv" text="Table (CSV)">Names the images where they are on this computer.<//>
+    <${Export} name="corrected.zip" text="Images (ZIP)">Copies in one folder a class, to take elsewhere.<//>`;
+  return html`<${Cards} exports=${exports}><section class="card"><${RateSlider}><${ScoreStrips} /><//></section><//>`;
+}
+
+export function BoxModelScreen() {
+  const exports = html`
+    <${Export} name="coco.zip" text="COCO (ZIP)">The finished images, and their boxes in one JSON file.<//>
+    <${Export} name="yolo.zip" text="YOLO (ZIP)">The same images, with a text file for each.<//>`;
+  return html`<${Cards} exports=${exports} />`;
 }

@@ -2,7 +2,7 @@
 
 import { classes, html, useEffect, useLayoutEffect, useRef, useState } from "../shared/ui.js";
 import { number } from "../shared/words.js";
-import { classNames, counts, folded } from "./catalogue.js";
+import { folded } from "./catalogue.js";
 import { closeDialog, openDialog } from "./dialog.js";
 import { useHeldOrder } from "./layout.js";
 import { store } from "./store.js";
@@ -43,8 +43,8 @@ export function ClassField({ onChoose, guesses = [] }) {
   const [typed, setTyped] = useState(null); // null until the first key
   const [picked, setPicked] = useState(); // the line that the user has marked
   const field = useRef();
-  const existing = new Set(classNames());
-  const known = useHeldOrder(existing).filter((label) => existing.has(label));
+  const existing = store.kind.classSizes();
+  const known = useHeldOrder([...existing.keys()]).filter((label) => existing.has(label));
   const name = (typed ?? "").trim().normalize("NFC");
   const { found, meant } = match(known, name);
   const isNew = (label) => !existing.has(label);
@@ -69,7 +69,7 @@ export function ClassField({ onChoose, guesses = [] }) {
   const option = (label, index) => html`
     <li key=${label} id=${`class-${index}`} role="option" title=${label} aria-selected=${index === marked} onClick=${() => onChoose(label)}>
       <bdi class="cut grow">${label}</bdi>
-      <span class=${isNew(label) ? "soft warn" : "soft"}>${isNew(label) ? (name ? "new class" : "a guess, as a new class") : number(counts().classes.get(label)?.examples ?? 0)}</span>
+      <span class=${isNew(label) ? "soft warn" : "soft"}>${isNew(label) ? (name ? "new class" : "a guess, as a new class") : number(existing.get(label))}</span>
     </li>`;
   const makesNew = marked >= 0 && isNew(options[marked]);
   const twin = makesNew && found.find((label) => bare(label) === bare(name));

@@ -7,7 +7,7 @@ import { store } from "./store.js";
 
 const NONE = new Set();
 const FIELD = "input:not([type=checkbox]), select";
-const MOVES = ["ArrowLeft", "ArrowRight", "ArrowUp", "ArrowDown", "PageUp", "PageDown", "Home", "End"];
+export const MOVES = ["ArrowLeft", "ArrowRight", "ArrowUp", "ArrowDown", "PageUp", "PageDown", "Home", "End"];
 const scrolled = new Map(); // by address, how far its list was scrolled
 
 /** The state, which the layout depends on. `useNavigation` moves it. */

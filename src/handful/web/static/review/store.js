@@ -2,6 +2,7 @@
 
 export const store = {
   about: null, // the source
+  kind: null, // what the page is made of for this source, as main.js describes it
   state: { version: 0 }, // the server's latest word, without the images
   images: new Map(), // by id, as the server has saved them. It is replaced, never changed
   outbox: [], // actions that the server has yet to confirm, oldest first

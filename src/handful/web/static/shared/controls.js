@@ -3,7 +3,7 @@
 import { picked } from "./files.js";
 import { html, useRef } from "./ui.js";
 
-const KEY_CAPS = { ArrowLeft: "←", ArrowRight: "→", Escape: "Esc", "Shift+U": "⇧U" };
+const KEY_CAPS = { ArrowLeft: "←", ArrowRight: "→", ArrowUp: "↑", ArrowDown: "↓", Escape: "Esc", "Shift+U": "⇧U" };
 
 /** `off` disables it without taking its focus. `keys` are as in aria-keyshortcuts, and the first is shown. */
 export function Button({ keys, off = false, quiet = false, onClick, children, ...attributes }) {
