@@ -100,9 +100,8 @@ def posterior_in_batch(probabilities: np.ndarray) -> np.ndarray:
 
 
 def _tempered(probabilities: np.ndarray, temperature: float) -> np.ndarray:
-    from scipy.special import softmax
-
-    return np.asarray(softmax(np.log(probabilities + TINY) / temperature, axis=1))
+    powers = np.exp(np.log((probabilities + TINY) / probabilities.max(1, keepdims=True)) / temperature)
+    return np.asarray(powers / powers.sum(1, keepdims=True))
 
 
 def _temperature(tested: CrossValidation) -> float:

@@ -10,10 +10,15 @@ from handful.sources import spreadsheet_text
 
 Row = Mapping[str, Any]
 DIGITS = 6
+NEGLIGIBLE = 0.4 / 10**DIGITS  # Most probabilities of many classes are smaller, and `round` is slow.
 
 
 def rounded(row: Row, columns: Sequence[str]) -> dict[str, Any]:
-    return {name: round(row[name], DIGITS) if isinstance(row[name], float) else row[name] for name in columns}
+    cells = {name: row[name] for name in columns}
+    for name, cell in cells.items():
+        if isinstance(cell, float):
+            cells[name] = 0.0 if 0 < cell < NEGLIGIBLE else round(cell, DIGITS)
+    return cells
 
 
 def json_text(value: Any) -> str:
