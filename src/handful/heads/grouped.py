@@ -5,7 +5,7 @@ import numpy as np
 from handful.heads.base import Array, Examples, Fit, Head, HeldOut, hold_out_in_folds
 from handful.heads.bursts import burst_numbers, find_bursts
 from handful.heads.centroid_audit import class_sums
-from handful.heads.spaces import unit, unit_spaces
+from handful.heads.spaces import units_of
 from handful.heads.wrapping import WrappingHead
 
 
@@ -23,7 +23,7 @@ class GroupedHead(WrappingHead):
     def fit(self, examples: Examples) -> Fit:
         if not examples.has_groups:
             return self.head.fit(examples)
-        units = unit(unit_spaces(examples.embeddings.astype(np.float64), self.spaces))
+        units = units_of(examples.embeddings.astype(np.float64), self.spaces)
         bursts = find_bursts(units, examples.group_ids, examples.labels)
         confirmed = bursts.confirmed(examples.confirmed)
 

@@ -1,8 +1,8 @@
 """Tightens rejection near images that are known to be of none of the classes, for any head.
 
 These *others* make no class, and need not resemble each other. A ridge regression learns the classes and the others
-together. Where a query is nearer the others than to any class, its unknown score is raised. Elsewhere it is left alone,
-so that unknowns of further kinds are caught as before.
+together. Where a query is about as near the others as to any class, or nearer, its unknown score is raised. Elsewhere it
+is left alone, so that unknowns of further kinds are caught as before.
 """
 
 from collections.abc import Mapping
@@ -13,13 +13,16 @@ from array_api_compat import array_namespace
 from handful.heads.base import Array, Fit, Head, HeldOut, hold_out_in_folds
 from handful.heads.examples import Examples, held_out_folds, shares_of
 from handful.heads.grouped import with_groups
-from handful.heads.spaces import unit, unit_spaces
+from handful.heads.spaces import unit, units_of
 from handful.heads.wrapping import WrappedFit, WrappingHead
 
 FOLDS = 10
 # These were chosen on validation classes.
-RIDGE = 1.0  # in examples
-SHARPNESS = 20.0  # log odds of being like the others, for each unit of their lead over the best class
+RIDGE = 0.3  # in examples
+SHARPNESS = 14.0  # log odds of being like the others, for each unit of their lead over the best class
+HEAD_START = 0.12  # is added to that lead, because a query that the others nearly win is seldom of a known class
+HANDICAP = 0.2  # the lead that they gain when a class lacks one example, times the number of examples in a class
+FEWEST_FOR_HANDICAP = 3  # a smaller class is given the handicap of one with so many examples
 
 
 class OthersHead(WrappingHead):
@@ -43,7 +46,7 @@ class OthersHead(WrappingHead):
 
     def _learn(self, examples: Examples, used: np.ndarray) -> dict[str, np.ndarray]:
         """The centre, and (dimensions, classes + 1) slopes whose last column stands for the others."""
-        points = self._units(np.concatenate([examples.embeddings[used], self.others]).astype(np.float64))
+        points = units_of(np.concatenate([examples.embeddings[used], self.others]).astype(np.float64), self.spaces)
         labels = np.r_[examples.labels[used], np.full(len(self.others), examples.n_classes)]
         roots = np.sqrt(np.r_[shares_of(examples.group_ids[used]), np.ones(len(self.others))])[:, None]
         centre = np.average(points, axis=0, weights=roots[:, 0] ** 2)
@@ -61,14 +64,11 @@ class OthersHead(WrappingHead):
         scores = self.head.score(inner.state, np.concatenate([examples.embeddings, self.others]))[1]
         return np.asarray(2 * max(scores.max(), self.default_threshold) - scores.min())
 
-    def _units(self, vectors: Array) -> Array:
-        return unit(unit_spaces(vectors, self.spaces))
-
-    def _raised(self, own: Mapping[str, Array], queries: Array, unknown: Array) -> Array:
+    def _raised(self, own: Mapping[str, Array], queries: Array, unknown: Array, handicap: float = 0.0) -> Array:
         xp = array_namespace(queries)
-        predicted = unit(self._units(queries) - own["centre"]) @ own["slopes"]
+        predicted = unit(units_of(queries, self.spaces) - own["centre"]) @ own["slopes"]
         lead = predicted[:, -1] - xp.max(predicted[:, :-1], axis=1)
-        chance = (1 + xp.tanh(SHARPNESS * lead / 2)) / 2
+        chance = (1 + xp.tanh(SHARPNESS * (lead + (HEAD_START - handicap)) / 2)) / 2
         return unknown + chance * xp.maximum(own["ceiling"] - unknown, 0.0)
 
     def adjust(
@@ -77,14 +77,19 @@ class OthersHead(WrappingHead):
         return probabilities, self._raised(own, queries, unknown)
 
     def held_out(self, examples: Examples, fit: Fit) -> HeldOut:
-        """Raise each of the inner head's held-out scores by a regression that has not seen that example either."""
+        """Raise each of the inner head's held-out scores by a regression that has not seen that example either.
+
+        Such an example lacks a classmate that a real query has, and so loses more often. That handicap is taken off.
+        """
         inner = fit.inner if isinstance(fit, WrappedFit) else self.head.fit(examples)
         found = self.head.held_out(examples, inner)
         if found.rows is None:  # The inner head does not say which example a score belongs to.
             return hold_out_in_folds(self, examples, fit, lambda rest: self.fit(examples.subset(rest)[0]).state)
         scores, trusted = found.scores.copy(), inner.believed == examples.labels
         ceiling, tested = self._ceiling(examples, inner), np.isin(np.arange(len(examples)), found.rows)
+        handicap = HANDICAP / max(examples.groups_a_class().mean(), FEWEST_FOR_HANDICAP)
         for rest, asked in held_out_folds(examples, FOLDS, tested, without_classmates=True):
             own, among = self._learn(examples, trusted & rest) | {"ceiling": ceiling}, asked[found.rows]
-            scores[among] = self._raised(own, examples.embeddings[found.rows[among]].astype(np.float64), scores[among])
+            queries = examples.embeddings[found.rows[among]].astype(np.float64)
+            scores[among] = self._raised(own, queries, scores[among], handicap)
         return HeldOut(scores, found.weights, rows=found.rows)

@@ -30,6 +30,11 @@ def unit_spaces(vectors: Array, spaces: tuple[int, ...], centred: bool = False) 
     return xp.concat(parts, axis=-1)
 
 
+def units_of(vectors: Array, spaces: tuple[int, ...]) -> Array:
+    """Unit vectors in which every space counts equally."""
+    return unit(unit_spaces(vectors, spaces))
+
+
 def softmax(logits: Array) -> Array:
     """Over the last axis."""
     xp = array_namespace(logits)

@@ -5,16 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from handful.heads.concepts import vocabulary
-from handful.heads.spaces import split, unit, unit_spaces
-from handful.heads.unlabelled.metric import kind_vectors, units_of
+from handful.heads.spaces import split, unit_spaces, units_of
+from handful.heads.unlabelled.metric import kind_vectors
 from handful.model.audit import TRUSTED
 from handful.model.model import Model
 
 MOST_CLUSTERED = 4_000  # the rest join the nearest group
 LOOSEST = 0.6  # the grouping distance when the model's classes say nothing
-SHORTLIST = (
-    300  # images near the named one, and as many from the whole unlabelled set, that look-alikes are judged among
-)
+SHORTLIST = 300  # look-alikes are judged among so many images near the named one, and as many from the whole set
 ALIKE = 0.65  # the cosine between kind vectors that a look-alike must reach
 NEARLY_AS_ALIKE = 0.8  # and this share of the third nearest image's, so that a small, tight kind ends where it should
 
@@ -68,7 +66,7 @@ def group_alike(model: Model, vectors: np.ndarray) -> np.ndarray:
 
     if len(vectors) < 2:
         return np.zeros(len(vectors), int)
-    units, limit = unit(unit_spaces(vectors, model.featurizer.spaces)), _class_width(model)
+    units, limit = units_of(vectors, model.featurizer.spaces), _class_width(model)
     sample = units[:: -(-len(units) // MOST_CLUSTERED)]
     distances = squareform((1 - sample @ sample.T).clip(0), checks=False)
     group = fcluster(linkage(distances, "average"), limit, "distance") - 1
@@ -92,7 +90,7 @@ def _class_width(model: Model) -> float:
     """A cosine distance a third of the way from that between classmates to that between classes."""
     good = model.examples[np.isin(model.audit.verdict, TRUSTED)]
     good = good[np.argsort(good.labels, kind="stable")[:MOST_CLUSTERED]]
-    units = unit(unit_spaces(good.embeddings, model.featurizer.spaces))
+    units = units_of(good.embeddings, model.featurizer.spaces)
     distances, same = 1 - units @ units.T, good.labels[:, None] == good.labels
     within = distances[same & ~np.eye(len(good), dtype=bool)]
     if not within.size:

@@ -13,7 +13,8 @@ import numpy as np
 
 from handful.heads.copies import near_copy_limit
 from handful.heads.examples import sort_key
-from handful.heads.unlabelled.metric import kind_vectors, units_of
+from handful.heads.spaces import units_of
+from handful.heads.unlabelled.metric import kind_vectors
 from handful.model.audit import TRUSTED
 from handful.model.model import Model
 

@@ -11,9 +11,9 @@ from handful.heads.bursts import burst_numbers
 from handful.heads.examples import Examples
 from handful.heads.grouped import with_groups
 from handful.heads.parallel import one_thread_if_small
-from handful.heads.spaces import softmax, unit
+from handful.heads.spaces import softmax, unit, units_of
 from handful.heads.unlabelled.landmarks import means_by
-from handful.heads.unlabelled.metric import units_of, whiten
+from handful.heads.unlabelled.metric import whiten
 from handful.heads.unlabelled.spreading import Spread, attention, spread_labels
 from handful.heads.wrapping import LEAST_CHANCE, WrappedFit, WrappingHead
 

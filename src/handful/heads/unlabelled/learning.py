@@ -7,10 +7,11 @@ import numpy as np
 
 from handful.heads.base import Head
 from handful.heads.examples import Examples, sort_key
+from handful.heads.spaces import units_of
 from handful.heads.threshold import threshold_for
 from handful.heads.unlabelled.head import MOST_GROUPS, UnlabelledFit, UnlabelledHead
 from handful.heads.unlabelled.landmarks import MOST_IMAGES, alike_within, burst_distance, summarise_unlabelled
-from handful.heads.unlabelled.metric import kind_vectors, units_of
+from handful.heads.unlabelled.metric import kind_vectors
 
 LOOSE_RATE = 0.15  # unknowns are counted at a threshold that this share of known images exceeds, and few unknowns not
 ONE_KIND = 0.7  # the cosine distance between kind vectors up to which a cluster grows

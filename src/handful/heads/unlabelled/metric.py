@@ -7,17 +7,12 @@ about the kind. Whitening shrinks those directions.
 import numpy as np
 
 from handful.heads.base import Array
-from handful.heads.spaces import softmax, unit, unit_spaces
+from handful.heads.spaces import softmax, unit
 
 NEIGHBOURS = 3  # with more, a small kind's neighbours are of other kinds
 MOST_DIRECTIONS = 32  # more gained nothing on validation classes
 LEAST_VARIANCE = 0.01  # of the total; a direction with much less is left as it is
 SMOOTHING = 0.05  # the temperature, in cosines, of the neighbours that an image is averaged with
-
-
-def units_of(vectors: Array, spaces: tuple[int, ...]) -> Array:
-    """Unit vectors in which every space counts equally."""
-    return unit(unit_spaces(vectors, spaces))
 
 
 def cosines_to_others(units: np.ndarray) -> np.ndarray:
