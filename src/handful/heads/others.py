@@ -1,8 +1,8 @@
 """Tightens rejection near images that are known to be of none of the classes, for any head.
 
 These *others* make no class, and need not resemble each other. A ridge regression learns the classes and the others
-together. Where a query is about as near the others as to any class, or nearer, its unknown score is raised. Elsewhere it
-is left alone, so that unknowns of further kinds are caught as before.
+together. Where a query is about as near the others as to any class, or nearer, its unknown score is raised. Elsewhere
+it is left alone, so that unknowns of further kinds are caught as before.
 """
 
 from collections.abc import Mapping
