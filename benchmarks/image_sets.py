@@ -7,6 +7,7 @@ import numpy as np
 from handful import ImageClassifier
 
 SETS = ("clothing", "cub20", "neu_steel", "coffee", "grocery")
+STAGE_SETS = ("clothing", "cub20", "neu_steel", "tomato", "mini_imagenet_test")  # `adaptive` was tuned on none of them.
 
 
 def class_folders(images: Path, name: str) -> list[Path]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from handful.encoders.encoder import Encoder, EncoderSpec
-from handful.encoders.speeds import EXACT
+from handful.encoders.speeds import BALANCED, EXACT, coarse_sizes, full_look
 from handful.encoders.weights import OfficialRelease
 from handful.errors import InputError
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 PATCH = 14  # pixels along a patch's side
 LAYERS = range(1, 13)
-SIZES = {EXACT: 224, "balanced": 224, "fast": 168}
+SIZES = {EXACT: 224, BALANCED: 224, "fast": 168}
 
 
 class Release(OfficialRelease):
@@ -31,9 +31,14 @@ class Release(OfficialRelease):
         patch_mean: bool = False,
         weights: Path | None = None,
     ) -> Encoder:
-        spec = EncoderSpec(self.name, self.sha256, size or SIZES[speed], (self.width,) * (1 + patch_mean), crop, speed)
+        size = size or SIZES[full_look(speed)]
+        spec = EncoderSpec(self.name, self.sha256, size, (self.width,) * (1 + patch_mean), crop, speed)
+        coarse = tuple(self._encoder(replace(spec, size=side), weights) for side in coarse_sizes(speed, size, PATCH))
+        return self._encoder(spec, weights, coarse)
+
+    def _encoder(self, spec: EncoderSpec, weights: Path | None, coarse: tuple[Encoder, ...] = ()) -> Encoder:
         build, patches = partial(self._build, spec, weights), partial(self._with_patches, spec, weights)
-        return Encoder(spec, build, spec.cached_graph(self.name), patches=patches)
+        return Encoder(spec, build, spec.cached_graph(self.name), patches=patches, coarse=coarse)
 
     def _with_patches(self, spec: EncoderSpec, weights: Path | None, layers: tuple[int, ...]) -> Encoder:
         if not layers or not set(layers) <= set(LAYERS):

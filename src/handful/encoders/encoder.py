@@ -17,9 +17,10 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 from PIL import Image
 
-from handful.encoders.speeds import EXACT, least_jpeg_side
+from handful.encoders.speeds import EXACT, full_look, least_jpeg_side
 from handful.errors import EncoderError, InputError
 from handful.files import cache_folder, replacing
+from handful.graphs.idle_cores import ElasticSession
 from handful.graphs.runtime import CPU, NVIDIA, device_kind, open_session, provider_for
 
 GRAPH_VERSION = 4  # of the cached graphs; raise it when a builder's results change
@@ -51,7 +52,8 @@ class EncoderSpec:
 
     @property
     def fingerprint(self) -> str:
-        return hashlib.sha256(json.dumps(asdict(self) | {"name": ""}).encode()).hexdigest()[:24]
+        deciding = asdict(self) | {"name": "", "precision": full_look(self.precision)}
+        return hashlib.sha256(json.dumps(deciding).encode()).hexdigest()[:24]
 
     @property
     def least_jpeg_side(self) -> int | None:
@@ -81,6 +83,7 @@ class Encoder:
         device: Where it runs. That is no part of a model.
         patches: Does the work of `with_patches`, for a network that has patch tokens.
         text: Turns texts into (texts, width) vectors in the first space, for a network that has a text tower.
+        coarse: At the speed `adaptive`, the same network for smaller squares, smallest first.
     """
 
     def __init__(
@@ -93,8 +96,9 @@ class Encoder:
         *,
         patches: Callable[[tuple[int, ...]], Encoder] | None = None,
         text: Callable[[Sequence[str]], np.ndarray] | None = None,
+        coarse: tuple[Encoder, ...] = (),
     ) -> None:
-        self.spec, self.parts = spec, parts
+        self.spec, self.parts, self.coarse = spec, parts, coarse
         self._build, self._kept_at, self._device = build, kept_at, device
         self._patches, self._text = patches, text
         self._session: Any = None
@@ -105,9 +109,13 @@ class Encoder:
         """An encoder whose graph travels in the model file."""
         return cls(spec, partial(bytes, graph))
 
+    def self_contained(self) -> Encoder:
+        """The same encoder with its graphs inside, for a machine that has neither weights nor cache."""
+        return self.carrying(self.spec, self.graph())._copy(coarse=tuple(one.self_contained() for one in self.coarse))
+
     def __getstate__(self) -> dict[str, Any]:
         private = {name: getattr(self, f"_{name}") for name in ("build", "kept_at", "device", "patches", "text")}
-        return {"spec": self.spec, "parts": self.parts} | private
+        return {"spec": self.spec, "parts": self.parts, "coarse": self.coarse} | private
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         Encoder.__init__(self, **state)
@@ -124,7 +132,7 @@ class Encoder:
         if device == self._device:
             return self
         provider_for(device)
-        return self._copy(device=device)
+        return self._copy(device=device, coarse=tuple(one.on(device) for one in self.coarse))
 
     def with_patches(self, layers: Sequence[int]) -> Encoder:
         """An encoder that also gives the patch tokens of `layers`, counted from 1, at the same speed and device.
@@ -194,22 +202,26 @@ class Encoder:
         """Load the graph now, if that has not been done."""
         with self._lock:
             if self._session is None:
-                self._session = self._open_optimised() or self._open_fresh()
+                session = self._open()
+                self._session = ElasticSession(session, self._open) if self._device == CPU else session
             return self._session
+
+    def _open(self, threads: int = 1) -> Any:
+        return self._open_optimised(threads) or self._open_fresh(threads)
 
     @property
     def _optimised_at(self) -> Path | None:
         """The optimised graph suits only the CPU."""
         return self._kept_at if self._device == CPU else None
 
-    def _open_optimised(self) -> Any:
+    def _open_optimised(self, threads: int) -> Any:
         path = self._optimised_at
         try:
-            return open_session(path) if path and _is_sealed(path) else None
+            return open_session(path, threads=threads) if path and _is_sealed(path) else None
         except Exception:  # absent, or from another version; onnxruntime's errors have no common base
             return None
 
-    def _open_fresh(self) -> Any:
+    def _open_fresh(self, threads: int) -> Any:
         graph = self.graph()
         if device_kind(self._device) in NVIDIA and b"DynamicQuantizeLinear" in graph:
             warnings.warn(
@@ -222,7 +234,7 @@ class Encoder:
                 open_session(graph, save_as=file)
                 _seal(file)
         try:
-            return self._open_optimised() or open_session(graph, self._device)
+            return self._open_optimised(threads) or open_session(graph, self._device, threads=threads)
         except EncoderError:
             raise
         except Exception as error:

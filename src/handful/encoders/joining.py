@@ -26,7 +26,8 @@ def joined(parts: Sequence[Encoder]) -> Encoder:
         crop=specs[0].crop,
         precision=specs[0].precision,
     )
-    return Encoder(spec, partial(_build, spec, tuple(parts)), spec.cached_graph("joined"), tuple(parts))
+    coarse = tuple(map(joined, zip(*(part.coarse for part in parts), strict=False)))  # None, if a part has none.
+    return Encoder(spec, partial(_build, spec, tuple(parts)), spec.cached_graph("joined"), tuple(parts), coarse=coarse)
 
 
 def _build(spec: EncoderSpec, parts: Sequence[Encoder]) -> bytes:

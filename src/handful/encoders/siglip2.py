@@ -1,16 +1,18 @@
 """SigLIP 2's official release as an encoder, which also reads text."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from handful.encoders.encoder import Encoder, EncoderSpec
-from handful.encoders.speeds import EXACT
+from handful.encoders.speeds import BALANCED, EXACT, coarse_sizes, full_look
 from handful.encoders.weights import OfficialRelease, checked, downloaded
 
-SIZES = {EXACT: 224, "balanced": 224, "fast": 176}
+PATCH = 16  # pixels along a patch's side
+SIZES = {EXACT: 224, BALANCED: 224, "fast": 176}
 TOKENIZER_FILE = "tokenizer.json"
 TOKENIZER_SHA256 = "cb9140fae3ac5122c972d37adf83e1248471a38147ad76f8215c8872c6fd8322"
 TOKENIZER_MEGABYTES = 34
@@ -19,9 +21,13 @@ TEXT_LENGTH = 64  # tokens: the network has only ever seen texts that were cut o
 
 class Release(OfficialRelease):
     def __call__(self, *, speed: str = EXACT, crop: bool = False, weights: Path | None = None) -> Encoder:
-        spec = EncoderSpec(self.name, self.sha256, SIZES[speed], (self.width,), crop, speed)
+        spec = EncoderSpec(self.name, self.sha256, SIZES[full_look(speed)], (self.width,), crop, speed)
+        sizes = coarse_sizes(speed, spec.size, PATCH)
+        return self._encoder(spec, weights, tuple(self._encoder(replace(spec, size=side), weights) for side in sizes))
+
+    def _encoder(self, spec: EncoderSpec, weights: Path | None, coarse: tuple[Encoder, ...] = ()) -> Encoder:
         build, text = partial(self._build, spec, weights), partial(self._embed_texts, weights)
-        return Encoder(spec, build, spec.cached_graph(self.name), text=text)
+        return Encoder(spec, build, spec.cached_graph(self.name), text=text, coarse=coarse)
 
     def _build(self, spec: EncoderSpec, weights: Path | None) -> bytes:
         from handful.encoders.siglip2_graph import Siglip2

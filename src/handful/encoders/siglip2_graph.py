@@ -12,14 +12,13 @@ from handful.encoders.weights import Weights
 from handful.graphs.builder import tensor
 from handful.graphs.runtime import available_cores, open_session
 
-PATCH = 16
 MEAN = DEVIATION = (0.5, 0.5, 0.5)
 
 
 class Siglip2(Transformer):
     def image_graph(self, spec: EncoderSpec) -> bytes:
-        graph, weights, side = self.graph, self.weights, spec.size // PATCH
         projection = "vision_model.embeddings.patch_embedding"
+        graph, weights, side = self.graph, self.weights, spec.size // self.weights[f"{projection}.weight"].shape[-1]
         positions = stretched(weights["vision_model.embeddings.position_embedding.weight"], side)
         patches = self.patches(projection, MEAN, DEVIATION, [side, side])
         tokens = graph("Add", patches, positions + weights[f"{projection}.bias"])

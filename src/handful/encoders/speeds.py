@@ -3,13 +3,25 @@
 from handful.errors import InputError
 
 EXACT = "exact"
-SPEEDS = (EXACT, "balanced", "fast")
-DEFAULT_SPEED = "balanced"
+BALANCED, ADAPTIVE = "balanced", "adaptive"
+SPEEDS = (EXACT, BALANCED, "fast", ADAPTIVE)
+DEFAULT_SPEED = BALANCED
+COARSE_SHARES = (3 / 8, 5 / 8)  # of the full side, for the looks that `adaptive` may take before the full one
 
 
 def check_speed(speed: str) -> None:
     if speed not in SPEEDS:
         raise InputError(f"There is no speed {speed!r}: choose from {', '.join(SPEEDS)}.")
+
+
+def full_look(speed: str) -> str:
+    """The speed whose vectors this one gives when it looks at the full picture."""
+    return BALANCED if speed == ADAPTIVE else speed
+
+
+def coarse_sizes(speed: str, size: int, patch: int) -> list[int]:
+    """The sides of the coarse looks, smallest first, in whole patches."""
+    return [patch * round(share * size / patch) for share in COARSE_SHARES] if speed == ADAPTIVE else []
 
 
 def least_jpeg_side(speed: str, size: int) -> int | None:

@@ -128,7 +128,7 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
         model, in_scale = self._fitted, []
 
         def scorable() -> Iterator[Features]:
-            for features in _readable(model.featurizer, images_of(X, model.task), or_out_of_scale=True):
+            for features in _readable(model.query_featurizer, images_of(X, model.task), or_out_of_scale=True):
                 in_scale.append(not features.out_of_scale)
                 if in_scale[-1]:
                     yield features
@@ -167,7 +167,7 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
         """The upright picture, bright where a classifier looked, or coloured where a part looks wrong."""
         model = self._fitted
         model.task.check_draws()
-        (features,) = _readable(model.featurizer, [image])
+        (features,) = _readable(model.query_featurizer, [image])
         return model.task.draw(
             model, model.predict(features).outputs, features.sample.picture(None, model.featurizer.reading)
         )
@@ -197,7 +197,7 @@ class ImageClassifier(FitOptions, TransformerMixin, Classifier):
         return (answer.prediction for answer in answer_files(self._fitted, files))
 
     def _scores(self, X: Any) -> Scores:
-        model, images = self._fitted, _readable(self._fitted.featurizer, images_of(X, self._fitted.task))
+        model, images = self._fitted, _readable(self._fitted.query_featurizer, images_of(X, self._fitted.task))
         if (first := next(images, None)) is None:
             raise InputError(NO_IMAGES)
         return model.scores(chain([first], images))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import asdict, dataclass, replace
+from itertools import chain, islice
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from handful.encoders import Encoder, EncoderSpec, restore_encoder, restore_join
 from handful.errors import InputError, OutOfScaleError, UnreadableImageError
 from handful.features.cache import Cache
 from handful.features.samples import Features, OpenSample, Sample
+from handful.graphs.idle_cores import perhaps_alone
 from handful.graphs.runtime import available_cores
 from handful.groups import SIGNATURE_VERSION, signature_of
 from handful.heads.parallel import one_thread_if_small
@@ -78,7 +80,11 @@ class Featurizer:
 
     def self_contained(self) -> Self:
         """The same featurizer with its network's graph inside, for a machine that has neither weights nor cache."""
-        return self._with_network(Encoder.carrying(self.network.spec, self.network.graph()))
+        return self._with_network(self.network.self_contained())
+
+    def start(self) -> None:
+        """Load the network now, so that the first sample does not wait for that."""
+        self.network.start()
 
     @property
     def least_jpeg_side(self) -> int | None:
@@ -98,32 +104,39 @@ class Featurizer:
 
     # Features
 
-    @holding_memory()
     def features_of(self, given: Sample | ImageInput, caches: Caches | None = None, signed: bool = False) -> Features:
-        """Work on the calling thread. An unreadable sample is a result, and not an exception.
+        """Work on the calling thread, and on idle cores. An unreadable sample is a result, and not an exception.
 
         Args:
             signed: Whether to add the signature that grouping needs.
         """
+        with perhaps_alone():
+            return self._features_of(given, caches, signed)
+
+    @holding_memory()
+    def _features_of(self, given: Sample | ImageInput, caches: Caches | None, signed: bool) -> Features:
         sample, key, signature = Sample.of(given), "", None
         try:
             opened = OpenSample(sample, self.least_jpeg_side, self.reading)
             key = opened.key
-            vector, tokens = self._unpack(_cached(caches and caches.features, opened, self._encode))
+            found = self._found(opened, caches.features if caches else None)
             if signed:  # The key of an image in memory does not cover the capture time that its signature holds.
-                signature = _cached(caches.signatures if caches and opened.is_file else None, opened, _sign)
+                signature = cached(caches.signatures if caches and opened.is_file else None, opened, _sign)
         except UnreadableImageError as error:
             return Features(sample, key, error=str(error), out_of_scale=isinstance(error, OutOfScaleError))
-        return Features(sample, key, vector, tokens, signature)
+        return Features(sample, key, signature=signature, **found)
 
     def features_of_all(self, samples: Iterable[Sample | ImageInput], signed: bool = False) -> Iterator[Features]:
         """The results in order, through the cache. `samples` is consumed as they are needed."""
-        cores = available_cores()
+        cores, rest = available_cores(), iter(samples)
+        first = list(islice(rest, 2))
         waiting: deque[Future[Features]] = deque()
         with closing(self.open_caches()) as caches, ThreadPoolExecutor(cores) as pool:
+            if len(first) == 1:
+                yield self.features_of(first.pop(), caches, signed)
             try:
-                for sample in samples:
-                    waiting.append(pool.submit(self.features_of, sample, caches, signed))
+                for sample in chain(first, rest):
+                    waiting.append(pool.submit(self._features_of, sample, caches, signed))
                     if len(waiting) >= LOOKAHEAD * cores:
                         yield waiting.popleft().result()
                 while waiting:
@@ -147,12 +160,14 @@ class Featurizer:
     def _open_cache(self, reading: str) -> Cache:
         return Cache("embeddings", f"{self.network.cache_key}/{reading}")
 
+    def _found(self, opened: OpenSample, cache: Cache | None) -> dict[str, Any]:
+        """The fields of `Features` that the network gives."""
+        vector, tokens = self._unpack(cached(cache, opened, self._encode))
+        return {"vector": vector, "tokens": tokens}
+
     def _encode(self, opened: OpenSample) -> bytes:
         """The features, as the cache holds them."""
-        vector = self.network.embed(self.network.prepare(opened.picture)[None])[0]
-        if not np.isfinite(vector).all():
-            raise UnreadableImageError("the encoder gave values that are not finite")
-        return bytes(vector.astype("<f4"))
+        return encoded(self.network, opened)
 
     def _unpack(self, content: bytes) -> tuple[np.ndarray, np.ndarray | None]:
         """The vector and the tokens."""
@@ -164,14 +179,7 @@ class Featurizer:
         Returns:
             The graph's value for each input of a scoring graph.
         """
-        from handful.encoders.resizing import squared  # onnx is slow to import
-
-        spec = self.network.spec
-        # `Compress` keeps the one image, but hides that there is one, as the encoder's own input does. A runtime that
-        # knew would fuse other operators, and 8-bit products turn their last bits into a different score.
-        square = squared(graph, image, spec.size, spec.crop)
-        pixels = graph("Compress", square, graph.constant(np.ones(1, bool)), axis=0)
-        return {"embeddings": graph.include(self.network.graph(), "encoder/", pixels)[0]}
+        return {"embeddings": encoded_in_graph(self.network, graph, image, "encoder/")}
 
     # The model file
 
@@ -208,12 +216,32 @@ class Featurizer:
         return replace(cls.of(encoder.on(device)), reading=record["reading"])
 
 
-def _cached(cache: Cache | None, opened: OpenSample, work_out: Callable[[OpenSample], bytes]) -> bytes:
-    content = cache.read(opened.key) if cache else None
+def encoded(encoder: Encoder, opened: OpenSample) -> bytes:
+    """A sample's vector, as the cache holds it."""
+    vector = encoder.embed(encoder.prepare(opened.picture)[None])[0]
+    if not np.isfinite(vector).all():
+        raise UnreadableImageError("the encoder gave values that are not finite")
+    return bytes(vector.astype("<f4"))
+
+
+def encoded_in_graph(encoder: Encoder, graph: GraphBuilder, image: str, prefix: str) -> str:
+    """The (1, dimensions) vector of a graph's uint8 (1, height, width, 3) value `image`."""
+    from handful.encoders.resizing import squared  # onnx is slow to import
+
+    # `Compress` keeps the one image, but hides that there is one, as the encoder's own input does. A runtime that
+    # knew would fuse other operators, and 8-bit products turn their last bits into a different score.
+    square = squared(graph, image, encoder.spec.size, encoder.spec.crop)
+    pixels = graph("Compress", square, graph.constant(np.ones(1, bool)), axis=0)
+    return graph.include(encoder.graph(), prefix, pixels)[0]
+
+
+def cached(cache: Cache | None, opened: OpenSample, work_out: Callable[[OpenSample], bytes], kind: str = "") -> bytes:
+    """`kind` tells apart several entries for one sample."""
+    content = cache.read(opened.key + kind) if cache else None
     if content is None:
         content = work_out(opened)
         if cache:
-            cache.write(opened.key, content)
+            cache.write(opened.key + kind, content)
     return content
 
 

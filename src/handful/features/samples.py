@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from math import ceil, floor
 from pathlib import Path
@@ -156,6 +157,8 @@ class Features:
         tokens: int8 (rows, columns, width) patch tokens that cover the upright frame, from a featurizer of patches.
         signature: What other shots of the same object are recognised by, if that was asked for.
         out_of_scale: Whether the error is that an instrument's values lie far outside those of the examples.
+        coarse: For an example at the speed `adaptive`, its vectors at the encoder's coarse looks, as float16.
+        outputs: The head's outputs, if a stage of that speed has answered, so that the sample is not scored again.
     """
 
     sample: Sample
@@ -165,3 +168,5 @@ class Features:
     signature: bytes | None = None
     error: str = ""
     out_of_scale: bool = False
+    coarse: bytes | None = None
+    outputs: Mapping[str, np.ndarray] | None = None

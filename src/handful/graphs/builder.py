@@ -1,6 +1,8 @@
 """The one builder of ONNX graphs."""
 
-from collections.abc import Sequence
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -63,6 +65,18 @@ class GraphBuilder:
         self.constants += part.graph.initializer
         self._included.append(part)
         return [output.name for output in part.graph.output]
+
+    def either(self, condition: str, *branches: Callable[[GraphBuilder], str]) -> str:
+        """The float32 value of the first branch if `condition` holds, and else of the second. Only that one runs.
+
+        A branch adds its nodes to the builder that it is given, and may use any value of this one.
+        """
+        bodies = {}
+        for role, branch in zip(("then_branch", "else_branch"), branches, strict=True):
+            inner = GraphBuilder(f"{self._prefix}{role}{len(self.nodes)}/")
+            result = tensor(inner("Identity", branch(inner)), np.float32, None)
+            bodies[role] = inner.model([], [result]).graph
+        return self("If", condition, **bodies)
 
     def model(self, inputs: Sequence[onnx.ValueInfoProto], outputs: Sequence[onnx.ValueInfoProto]) -> onnx.ModelProto:
         used = {node.domain for node in self.nodes} - {""}

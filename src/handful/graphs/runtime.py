@@ -50,17 +50,19 @@ def provider_for(device: str) -> tuple[str, dict[str, str]]:
     return present[kind], PROVIDER_OPTIONS.get(kind, {}) | ({"device_id": number} if number else {})
 
 
-def open_session(graph: bytes | Path, device: str = CPU, save_as: Path | None = None) -> Any:
+def open_session(graph: bytes | Path, device: str = CPU, save_as: Path | None = None, threads: int = 1) -> Any:
     """An `onnxruntime.InferenceSession` that works on the calling thread. Several may call its `run` at once.
 
     Args:
         save_as: Where to write the optimised graph. It then stops short of optimisations for one kind of processor.
+        threads: How many work on one run, the caller's included.
     """
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
+    options.intra_op_num_threads = threads
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # Further threads sleep between runs.
     options.log_severity_level = 4  # failures reach the caller as exceptions
     if save_as:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED

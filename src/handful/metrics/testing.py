@@ -174,7 +174,7 @@ def run_test(model: Model, source: GivenExamples, progress: Progress = silent, r
     answers = []
 
     def answered() -> Iterator[Features]:
-        encode = partial(model.featurizer.features_of_all, signed=rule != NO_GROUPS)
+        encode = partial(model.query_featurizer.features_of_all, signed=rule != NO_GROUPS)
         for file in counting(
             answer_files(model, listed.images, encode=encode), "Classifying", len(listed.images), progress
         ):

@@ -1,8 +1,8 @@
 """Carries a large model's held-out results over a small change of its examples.
 
 Holding examples out takes most of a fit's time, and one example in hundreds hardly moves what it measures. So the
-groups, the audit and the scorer are fitted afresh, and the limits and the estimate rest on the earlier tests. The
-changes are counted up from fit to fit, so that many small ones cannot drift further than one large one.
+groups, the audit and the scorer are fitted afresh, and the limits, the stages and the estimate rest on earlier tests.
+The changes are counted up from fit to fit, so that many small ones cannot drift further than one large one.
 """
 
 from collections.abc import Hashable
@@ -46,7 +46,9 @@ def carried_over(earlier: Model | None, model: Model, distinct: np.ndarray) -> M
         return None
     answers = earlier.held_out_answers and earlier.held_out_answers.rearranged(was, distinct)
     provenance = replace(model.provenance, edited=edited.tolist(), regrouped=regrouped)
-    return replace(model, held_out_answers=answers, provenance=provenance).calibrated_by(earlier.held_out)
+    provenance = replace(provenance, staged_cost=earlier.provenance.staged_cost)
+    carried = replace(model, held_out_answers=answers, stages=earlier.stages, provenance=provenance)
+    return carried.calibrated_by(earlier.held_out)
 
 
 def _evidence(model: Model) -> tuple[Hashable, ...]:

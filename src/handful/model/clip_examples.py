@@ -17,7 +17,7 @@ from handful.model.pipeline import Pipeline
 from handful.model.table import ExampleTable, check_size, objects
 from handful.progress import Progress, counting
 
-FROM_PIXELS = ("embeddings", "hashes", "errors", "signatures", "patches", "studies")
+FROM_PIXELS = ("embeddings", "hashes", "errors", "signatures", "coarse", "patches", "studies")
 """The columns that a frame has for itself. It takes the others from its clip's row."""
 
 
@@ -57,7 +57,7 @@ def with_frames_of_clips(
                 places.append(FrameInClip(clips[row], sample.time or 0, preview))
                 yield sample
 
-    features = pipeline.featurizer.features_of_all(decoded(), signed=pipeline.options.groups != NO_GROUPS)
+    features = pipeline.example_featurizer.features_of_all(decoded(), signed=pipeline.options.groups != NO_GROUPS)
     counted = counting(features, "Reading frames", len(chosen), progress)
     own = pipeline.task.example_table(pipeline, counted, table.labels[is_frame], progress)
     for column in FROM_PIXELS:

@@ -109,7 +109,7 @@ def answer_files(
                 owners.append(answer)
                 yield sample
 
-    for features in (encode or model.featurizer.features_of_all)(samples()):
+    for features in (encode or model.query_featurizer.features_of_all)(samples()):
         owners.popleft().add(features)
         while unfinished and unfinished[0].is_done:
             yield unfinished.popleft().finished()
@@ -118,7 +118,9 @@ def answer_files(
 
 def answer_file(model: Model, file: ImageInput, detailed: bool = False, with_frames: bool = False) -> FileAnswer:
     """On the calling thread, and without the cache."""
-    (answer,) = answer_files(model, [file], detailed, with_frames, lambda all: map(model.featurizer.features_of, all))
+    (answer,) = answer_files(
+        model, [file], detailed, with_frames, lambda all: map(model.query_featurizer.features_of, all)
+    )
     return answer
 
 

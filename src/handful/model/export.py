@@ -41,6 +41,8 @@ def export_model(
     if size and not portable:
         raise InputError("Only a portable export has one size: ask for that too, or leave the size out.")
     size = _checked_size(size or model.featurizer.input_size) if portable else None
+    if size:  # Stages need control flow, so every image gets the full look.
+        model = replace(model, stages=())
     if own := model.task.exported(model, size):
         graph = own
     elif size:
@@ -106,7 +108,7 @@ def _portable(model: Model, size: tuple[int, int]) -> onnx.ModelProto:
 def _joined(model: Model) -> onnx.ModelProto:
     """Its outputs are the probabilities, the unknown score, the rule's decisions, and the head's further outputs."""
     graph, scorer = GraphBuilder("export/"), GraphScorer(model.scorer.graph)
-    given = model.featurizer.in_graph(graph, "image")
+    given = model.query_featurizer.in_graph(graph, "image")
     given |= {name: graph.constant(limit) for name, limit in model.rule.limits(scorer.inputs).items()}
     for value in graph.include(scorer.graph, "head/", *(given[name] for name in scorer.inputs)):
         graph.rename(value if scorer.takes_vectors else graph("Unsqueeze", value, [0]), value.removeprefix("head/"))
@@ -133,7 +135,7 @@ def _joined(model: Model) -> onnx.ModelProto:
 
 def _check(model: Model, graph: bytes, shapes: Iterable[tuple[int, ...]], tolerance: float) -> None:
     session, generator = open_session(graph), np.random.default_rng(0)
-    featurizer = replace(model.featurizer, reading=None)  # the export starts from pixels that have been read already
+    featurizer = replace(model.query_featurizer, reading=None)  # The export starts from pixels that have been read.
     for height, width in shapes:
         blobs = Image.fromarray(generator.integers(0, 256, (9, 9, 3), np.uint8))
         image = blobs.resize((width, height), Image.Resampling.BICUBIC)

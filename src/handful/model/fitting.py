@@ -20,6 +20,7 @@ from handful.model.options import FitOptions
 from handful.model.pipeline import Pipeline
 from handful.model.reading import UnlabelledSet, reference_vectors
 from handful.model.scorer import scorer_of
+from handful.model.stages import with_stages
 from handful.model.table import ExampleTable
 from handful.progress import Progress, silent
 
@@ -86,7 +87,12 @@ def audit_table(
     )
     if solution.held_out is None and (carried := carried_over(earlier, model, merged.row)):
         return carried, lambda: carried
-    return model, lambda: model.calibrated_by(solution.held_out or head.held_out(merged.examples, solution))
+
+    def calibrate() -> Model:
+        calibrated = model.calibrated_by(solution.held_out or head.held_out(merged.examples, solution))
+        return with_stages(calibrated, head, merged)
+
+    return model, calibrate
 
 
 def audit_edited_table(

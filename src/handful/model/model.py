@@ -12,6 +12,7 @@ import numpy as np
 
 from handful.features.featurizer import Featurizer
 from handful.features.samples import Features, Sample
+from handful.features.stages import Stage, StagedFeaturizer
 from handful.heads import HeldOut
 from handful.heads.examples import sort_key
 from handful.heads.threshold import Threshold
@@ -47,6 +48,7 @@ class Provenance:
         name_trust: From 0 to 1, how far the class names were trusted, if they were offered.
         unlabelled: What was found in the unlabelled images: an `UnlabelledReport`, with the size of each cluster.
         feature_names: The headers of the DataFrame of vectors that it was fitted on, if it was.
+        staged_cost: At the speed `adaptive`, the encoder's expected work on an image, as a share of the full look's.
         removed: The content hashes of the source's examples that `remove` has taken out.
         edited: For each class, how many examples have changed since examples were last held out. None for an older
             file, whose held-out results are never carried over.
@@ -63,6 +65,7 @@ class Provenance:
     name_trust: float | None = None
     unlabelled: dict[str, Any] = field(default_factory=dict)
     feature_names: list[str] | None = None
+    staged_cost: float = 1.0
     removed: list[str] = field(default_factory=list)
     edited: list[int] | None = None
     regrouped: int = 0
@@ -81,6 +84,7 @@ class Model:
         held_out: What the rule's limits were taken from.
         decisions: The review decisions that shaped `table`, as in the decisions file.
         unknown_clusters: Just after a fit with unlabelled images, the clusters of them that match no class.
+        stages: At the speed `adaptive`, the coarse looks that come before the full one.
         reference: (images, dimensions) a sample of the unlabelled images, which stand for those that the model will
             meet. Only the estimate uses it.
         held_out_answers: What a classifier's estimate and counts rest on, once `Task.tested` has worked them out.
@@ -96,6 +100,7 @@ class Model:
     provenance: Provenance
     decisions: Mapping[str, Any] = field(default_factory=dict)
     unknown_clusters: Sequence[Sequence[Path | int]] = ()
+    stages: Sequence[Stage] = ()
     reference: np.ndarray = field(default_factory=no_vectors)
     held_out_answers: HeldOutAnswers | None = None
 
@@ -110,6 +115,14 @@ class Model:
     @property
     def featurizer(self) -> Featurizer:
         return self.pipeline.featurizer
+
+    @cached_property
+    def query_featurizer(self) -> Featurizer:
+        """The featurizer for images that the model is to answer. Its vectors may come from a stage."""
+        if not self.stages:
+            return self.featurizer
+        threshold = self.rule.unknown_above
+        return StagedFeaturizer.like(self.featurizer, stages=self.stages, scorer=self.scorer, threshold=threshold)
 
     @cached_property
     def examples(self) -> ExampleTable:
@@ -181,7 +194,7 @@ class Model:
 
     def classify(self, samples: Iterable[Sample | ImageInput]) -> Iterator[Prediction]:
         """Predictions in order, for any number of samples, in constant memory."""
-        return map(self.predict, self.featurizer.features_of_all(samples))
+        return map(self.predict, self.query_featurizer.features_of_all(samples))
 
     def classify_vectors(self, vectors: np.ndarray) -> list[Prediction]:
         return [

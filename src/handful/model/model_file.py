@@ -4,6 +4,7 @@ import json
 import zlib
 from collections.abc import Mapping
 from dataclasses import asdict, replace
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from safetensors.numpy import load, save
 
 from handful.errors import DamagedModelError, ModelFileError
 from handful.features.featurizer import Arrays, Record
+from handful.features.stages import Stage
 from handful.files import locked, write_whole
 from handful.graphs.checking import refuse_external_data
 from handful.graphs.runtime import CPU
@@ -30,9 +32,15 @@ from handful.model.upgrade import FORMAT_VERSION, upgrade
 
 TEXT_COLUMNS = ("names", "hashes", "errors", "labelled_by", "groups", "sites")
 # Each of these is stored joined, with where its rows end.
-BYTE_COLUMNS = {"patches": "patch_ends", "studies": "study_ends", "comparisons": "comparison_ends"}
+BYTE_COLUMNS = {
+    "patches": "patch_ends",
+    "studies": "study_ends",
+    "coarse": "coarse_ends",
+    "comparisons": "comparison_ends",
+}
 AUDIT, HELD_OUT, ANSWERS = "audit/", "held_out/", "held_out_answers/"
 
+STAGE = "stage/"
 MOST_HEADER_BYTES = 100_000_000  # as in safetensors
 
 
@@ -43,6 +51,8 @@ def save_model(model: Model, path: Location) -> None:
     arrays |= {"held_out_scores": model.held_out.scores, "held_out_weights": model.held_out.weights}
     if model.held_out_answers:
         arrays |= {ANSWERS + name: column for name, column in vars(model.held_out_answers).items()}
+    for number, stage in enumerate(model.stages):
+        arrays |= {f"{STAGE}{number}/{name}": array for name, array in stage.stored().items()}
     arrays["reference"] = model.reference
     arrays["scoring_graph"] = np.frombuffer(model.scorer.graph, np.uint8)
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
@@ -95,6 +105,7 @@ def _model(record: Record, arrays: Arrays, weights: Location | None, device: str
         rule=pipeline.task.rule(**record["rule"]),
         provenance=Provenance(**record["provenance"]),
         decisions=record["decisions"],
+        stages=tuple(map(Stage.restored, takewhile(bool, (under(f"{STAGE}{n}/", arrays) for n in count())))),
         reference=arrays["reference"],
         held_out_answers=HeldOutAnswers(**answers) if (answers := under(ANSWERS, arrays)) else None,
     )
@@ -162,9 +173,9 @@ def _restore_examples(record: Record, arrays: Arrays) -> tuple[ExampleTable, Aud
         group=arrays["group"],
         details={name: arrays[AUDIT + name] for name in record["audit_details"]},
     )
-    if count := len(record["excluded"]["labels"]):
-        excluded = table_of(record["excluded"], np.zeros((count, table.embeddings.shape[1]), np.float32))
-        table += replace(excluded, excluded=np.ones(count, bool))
+    if size := len(record["excluded"]["labels"]):
+        excluded = table_of(record["excluded"], np.zeros((size, table.embeddings.shape[1]), np.float32))
+        table += replace(excluded, excluded=np.ones(size, bool))
     return table, audit
 
 

@@ -36,6 +36,7 @@ class Speed(StrEnum):
     EXACT = "exact"
     BALANCED = "balanced"
     FAST = "fast"
+    ADAPTIVE = "adaptive"
 
 
 def check_rate(rate: Any) -> None:
@@ -159,7 +160,12 @@ class FitOptions:
     checkpoint: Location | None = option(
         None, Path, "RUN", "Use the encoder and the head of a run of handful train.", not_for=("inspection",)
     )
-    speed: str = option("balanced", Speed, None, "Trades accuracy for time. Default: balanced.")
+    speed: str = option(
+        "balanced",
+        Speed,
+        None,
+        "Trades accuracy for time; adaptive looks closely only where it must. Default: balanced.",
+    )
     device: str = option("cpu", str, "NAME", "cpu, cuda, cuda:1, or another provider of onnxruntime.")
     groups: str = option(
         AUTO_GROUPS,

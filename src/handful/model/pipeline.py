@@ -13,6 +13,7 @@ import numpy as np
 from handful.encoders import Encoder, joined, open_encoder
 from handful.errors import InputError
 from handful.features.featurizer import Arrays, Featurizer, Record
+from handful.features.stages import TeachingFeaturizer
 from handful.heads import DEFAULT_HEAD, HEADS, Head, concepts, with_groups
 from handful.heads.backgrounds import BackgroundHead
 from handful.heads.concepts import ConceptsHead
@@ -162,6 +163,12 @@ class Pipeline:
     def for_vectors(cls, options: FitOptions, spaces: tuple[int, ...]) -> Pipeline:
         check_options(options)
         return cls(TASKS.get(task_name(options))(), options, Featurizer(spaces), HeadSpec(options.head))
+
+    @property
+    def example_featurizer(self) -> Featurizer:
+        """The featurizer for images that are examples, or may become so."""
+        has_stages = self.task.answers_in_stages and self.featurizer.network.coarse
+        return TeachingFeaturizer.like(self.featurizer) if has_stages else self.featurizer
 
     @property
     def uses_names(self) -> bool:

@@ -136,7 +136,7 @@ def described_by(found: Source | None, groups: Any, table: ExampleTable, rule: s
 
 
 def embed_examples(examples: ListedExamples, pipeline: Pipeline, progress: Progress = silent) -> ExampleTable:
-    features = pipeline.featurizer.features_of_all(examples.images, signed=pipeline.options.groups != NO_GROUPS)
+    features = pipeline.example_featurizer.features_of_all(examples.images, signed=pipeline.options.groups != NO_GROUPS)
     counted = counting(features, "Reading examples", len(examples.images), progress)
     return pipeline.task.example_table(pipeline, counted, examples.labels, progress)
 

@@ -45,6 +45,8 @@ class Scorer(ABC):
 
     def outputs(self, features: Features, rule: Rule) -> Outputs:
         """Score one readable sample alone, so that its answer is the same to the last bit in any job."""
+        if features.outputs:
+            return features.outputs
         probabilities, unknown_score = self(np.array([features.vector]))
         return {"probabilities": probabilities[0], "unknown_score": unknown_score[0]}
 

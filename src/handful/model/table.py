@@ -52,6 +52,7 @@ class ExampleTable:
         sites: Where it was taken, if that was stated; otherwise "".
         signatures: The bytes by which other shots of the same object are recognised, or None.
         comparisons: What the search for groups has found by comparing this signature with others, or None.
+        coarse: At the speed `adaptive`, the vectors from which its stages are learned; otherwise None.
         patches: What is kept of the example's patch tokens, if the featurizer gives any; otherwise None.
         studies: What else the task has worked out from the image and needs in order to fit again, or None.
         boxes: The part of the image that is the example, as x0, y0, x1 and y1; or None for all of it.
@@ -71,6 +72,7 @@ class ExampleTable:
     sites: np.ndarray = _column("")
     signatures: np.ndarray = _column(None)
     comparisons: np.ndarray = _column(None)
+    coarse: np.ndarray = _column(None)
     patches: np.ndarray = _column(None)
     studies: np.ndarray = _column(None)
     boxes: np.ndarray = _column(None)
@@ -91,7 +93,7 @@ class ExampleTable:
             table.hashes[row], table.errors[row] = features.key, features.error
             table.signatures[row], table.boxes[row] = features.signature, features.sample.box
             if features.vector is not None:
-                table.embeddings[row] = features.vector
+                table.embeddings[row], table.coarse[row] = features.vector, features.coarse
             if features.tokens is not None and with_patches:
                 table.patches[row] = compact(Frame(features.vector, features.tokens), len(table))
             if file := features.sample.file:

@@ -11,7 +11,7 @@ from handful.metrics.estimate import Estimate, classes_wanting_examples, groups_
 from handful.metrics.suspects import is_identical, open_conflicts
 from handful.model.audit import Verdict
 from handful.model.model import Model
-from handful.model.options import AUTO_GROUPS
+from handful.model.options import AUTO_GROUPS, Speed
 from handful.report.words import counted, roughly, some_of
 
 ROUNDING = 1e-9
@@ -96,7 +96,7 @@ def groups_summary(model: Model) -> list[str]:
 
 
 def evidence_summary(model: Model) -> list[str]:
-    """What the class names and the unlabelled images did."""
+    """What the class names, the unlabelled images and the speed `adaptive` did."""
     lines, trust, found = [], model.provenance.name_trust, model.provenance.unlabelled
     if trust is not None:
         fit = "were not used: they do not fit the examples" if trust < LITTLE_TRUST else "fit the examples, and help"
@@ -105,7 +105,19 @@ def evidence_summary(model: Model) -> list[str]:
         lines.append(_unlabelled_text(found))
     for cluster in model.unknown_clusters[:MOST_CLUSTERS]:
         lines.append(f"These {len(cluster):,} unlabelled images look alike and match no class{_where(cluster)}.")
-    return lines
+    return lines + ([_stages_text(model)] if model.options.speed == Speed.ADAPTIVE else [])
+
+
+def _stages_text(model: Model) -> str:
+    if not model.stages:
+        return "Every image gets the full look, as at --speed balanced: a smaller picture would not save time here."
+    sizes = " and then at ".join(
+        f"{model.featurizer.network.coarse[stage.look].spec.size} px" for stage in model.stages
+    )
+    return (
+        f"It looks first at {sizes}, and at the full picture only if it is unsure. On images like the examples, that "
+        f"saves {roughly(1 - model.provenance.staged_cost)} of the work."
+    )
 
 
 def _unlabelled_text(found: dict[str, Any]) -> str:

@@ -70,7 +70,7 @@ class Inbox:
 
     def embed(self, name: str, content: bytes | Path) -> Features | NewClip:
         """The slow part of taking a file, which any thread may do."""
-        encode = partial(self._pipeline.featurizer.features_of, caches=self._caches, signed=self._signed)
+        encode = partial(self._pipeline.example_featurizer.features_of, caches=self._caches, signed=self._signed)
         return encode(content) if Sample(content).clip is None else self._clips.read(name, content, encode)
 
     def take(self, names: Sequence[str], files: Sequence[Features | NewClip]) -> list[str | None]:
@@ -130,7 +130,7 @@ class Inbox:
         self._clips.close()
 
     def _read(self, folder: Path, files: Sequence[Path]) -> None:
-        photos = self._pipeline.featurizer.features_of_all((f for f in files if not is_clip(f)), self._signed)
+        photos = self._pipeline.example_featurizer.features_of_all((f for f in files if not is_clip(f)), self._signed)
         every_name, done = [Path(os.path.relpath(file, folder)).as_posix() for file in files], 0
         named = takewhile(lambda _: not self._closing, zip(every_name, files, strict=True))
         embedded = (self.embed(name, file) if is_clip(file) else next(photos) for name, file in named)

@@ -26,6 +26,7 @@ LOW_ACCURACY = 0.85  # below this, a stronger encoder is worth its cost
 class Classification(Task):
     name = "classification"
     probes_backgrounds = True
+    answers_in_stages = True
 
     def check_draws(self) -> None:
         """It draws from the picture alone, and needs no outputs of the head."""

@@ -86,6 +86,8 @@ class Task:
     """Whether examples that are almost identical count once, as identical ones always do."""
     probes_backgrounds: ClassVar[bool] = False
     """Whether a fit tests if the answers follow the background, and learns against that."""
+    answers_in_stages: ClassVar[bool] = False
+    """Whether `--speed adaptive` may answer from a coarse look. If not, that speed is the same as `balanced`."""
     drawn: ClassVar[tuple[str, ...]] = ()
     """The head's outputs that `draw` needs. The pages draw only if there are any, since it is then quick."""
     outcomes: ClassVar[Mapping[str, str]] = {"known": "known", "unknown": "unknown", "error": "unreadable"}

@@ -50,12 +50,12 @@ class ReadyModel:
         self.description = describe(model)
         self.fingerprint: str = self.description["fingerprint"]
         self.drift = RecentDrift(model)
-        model.featurizer.network.start()
+        model.query_featurizer.start()
         self.predict(as_jpeg(Image.radial_gradient("L").convert("RGB")))
 
     def predict(self, content: bytes) -> Prediction:
         """No cache is used, so nothing of the image stays."""
-        return self.model.predict(self.model.featurizer.features_of(content))
+        return self.model.predict(self.model.query_featurizer.features_of(content))
 
     def pictures(self, sample: Sample, prediction: Prediction, shown: Sequence[str]) -> Record:
         """Data URLs of the `picture` as the model saw it, and of the task's `drawing` over it, or None."""

@@ -101,6 +101,7 @@ class Screening(Classification):
     """An example's `studies` are its varied spots, and its `patches` are the trials that were made of it."""
 
     name = "screening"
+    answers_in_stages = False  # A small animal needs every patch.
     featurizer, prediction = SpotFeaturizer, ScreenedFrame
     merges_near_copies = False  # A small animal is all that tells its frame from an empty one.
     probes_backgrounds = False
