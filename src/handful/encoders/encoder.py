@@ -23,7 +23,7 @@ from handful.files import cache_folder, replacing
 from handful.graphs.idle_cores import ElasticSession
 from handful.graphs.runtime import CPU, NVIDIA, device_kind, open_session, provider_for
 
-GRAPH_VERSION = 4  # of the cached graphs; raise it when a builder's results change
+GRAPH_VERSION = 5  # of the cached graphs; raise it when a builder's results change
 CHECKSUM_BYTES = 4
 # onnxruntime reads an optimised graph by its path, so its checksum goes at the end, in a form that ONNX allows there:
 # the protobuf field 6, `doc_string`, of 8 hexadecimal digits.
@@ -203,7 +203,8 @@ class Encoder:
         with self._lock:
             if self._session is None:
                 session = self._open()
-                self._session = ElasticSession(session, self._open) if self._device == CPU else session
+                # Only of our own graphs do we know that more threads give the same bits.
+                self._session = ElasticSession(session, self._open) if self._optimised_at else session
             return self._session
 
     def _open(self, threads: int = 1) -> Any:

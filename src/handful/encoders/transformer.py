@@ -109,7 +109,9 @@ class Transformer:
         graph = self.graph
         keys, values = keys.reshape(-1, HEAD_WIDTH, self.width), values.reshape(-1, HEAD_WIDTH, self.width)
         query = graph("MatMul", graph("Reshape", query, [0, -1, 1, HEAD_WIDTH]), keys)  # (batch, heads, 1, width)
-        scores = graph("MatMul", graph("Squeeze", query, [2]), graph("Transpose", tokens, perm=[0, 2, 1]))
+        # The tokens are the rows of this product, since threads that shared out its columns would round differently.
+        scores = graph("MatMul", tokens, graph("Transpose", graph("Squeeze", query, [2]), perm=[0, 2, 1]))
+        scores = graph("Transpose", scores, perm=[0, 2, 1])  # (batch, heads, tokens)
         mixed = graph("Unsqueeze", graph("MatMul", graph("Softmax", scores, axis=-1), tokens), [2])
         mixed = graph("Reshape", graph("MatMul", mixed, values.transpose(0, 2, 1)), [0, 1, self.width])
         return graph("Add", mixed, value_bias)
