@@ -54,7 +54,7 @@ def test_the_translation_is_a_ridge_regression_of_the_differences():
 
 
 def test_a_stage_is_sure_only_of_confident_answers_that_lie_its_margin_below_the_threshold():
-    stage = Stage(0, np.log(3), *np.zeros((4, 1)))  # The threshold's odds are 3, so the stage's are 1.
+    stage = Stage(0, np.log(3), 0.75, *np.zeros((4, 1)))  # The threshold's odds are 3, so the stage's are 1.
     confidence, scores = np.array([0.9, 0.9, 0.6]), np.array([0.49, 0.51, 0.1])
     assert stage.is_sure(confidence, scores, 0.75).tolist() == [True, False, False]
 

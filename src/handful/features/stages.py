@@ -23,7 +23,6 @@ from handful.heads.spaces import unit_spaces
 if TYPE_CHECKING:
     from handful.graphs.builder import GraphBuilder
 
-LEAST_CONFIDENCE = 0.75  # of an answer that a stage gives; chosen on validation sets
 COARSE_TYPE = "<f2"  # of the coarse vectors that examples keep
 
 
@@ -34,6 +33,7 @@ class Stage:
     Attributes:
         look: Its place in `Encoder.coarse`.
         margin: How far the unknown score must lie below the threshold, in log odds.
+        least_confidence: Of an answer that it gives.
         centre: (dimensions,) the mean coarse vector of the examples.
         shift: (dimensions,) how their mean full vector differs from that.
         axes: (dimensions, R) the principal axes of their coarse vectors.
@@ -42,6 +42,7 @@ class Stage:
 
     look: int
     margin: float
+    least_confidence: float
     centre: np.ndarray
     shift: np.ndarray
     axes: np.ndarray
@@ -55,7 +56,7 @@ class Stage:
     def is_sure(self, confidence: Array, unknown_score: Array, threshold: float) -> Array:
         """Whether the stage may answer. It never answers "unknown"."""
         limit = float(threshold / (threshold + (1 - threshold) * np.exp(self.margin)))
-        return (confidence > LEAST_CONFIDENCE) & (unknown_score < limit)
+        return (confidence > self.least_confidence) & (unknown_score < limit)
 
     def stored(self) -> Arrays:
         return {name: np.asarray(value) for name, value in vars(self).items()}

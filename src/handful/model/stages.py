@@ -1,7 +1,7 @@
 """Chooses the stages of the speed `adaptive` from held-out examples, and calibrates the whole of them.
 
 1. Each coarse look is translated to the full one by a ridge regression on the examples' pairs of vectors.
-2. Held-out examples are scored at every look. A stage's margin follows from how far its scores stray.
+2. Held-out examples are scored at every look. A stage's two cuts follow from how far its scores stray.
 3. Of all sequences of stages, the one that would have cost least is kept, if it saves enough.
 4. An image is unknown only if no stage is sure of it, and so the threshold is taken from that same event.
 
@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from handful.features.stages import COARSE_TYPE, LEAST_CONFIDENCE, Stage
+from handful.features.stages import COARSE_TYPE, Stage
 from handful.heads import Examples, Head, HeldOut
 from handful.heads.examples import held_out_folds, shares_of
 from handful.heads.parallel import one_thread_if_small
@@ -25,7 +25,8 @@ from handful.model.model import Model
 from handful.model.scorer import HeadScorer
 
 PENALTY = 3.0  # of the regression, in units of the coarse vectors' variance. Less would pull unknowns towards a class.
-MARGIN = 0.75  # in root mean squares of a stage's error in the unknown score
+MARGIN = 0.65  # in root mean squares of a stage's error in the unknown score
+ALLOWANCE = 0.8  # in log odds; by so much a stage's confidence may fall short of its root mean square error
 FOLDS = 10
 FEWEST_TESTED, ENOUGH_TESTED = 10, 200  # groups
 OVERHEAD = 0.08  # what a stage costs beside its patches, as a share of the full look
@@ -34,19 +35,21 @@ LEAST_CHANCE = 1e-9
 
 
 class _Trial(NamedTuple):
-    """How held-out examples were answered. Scores are in log odds.
+    """How held-out examples were answered, in log odds. The first row is of the full look, and the others follow.
 
     Attributes:
         rows: (tested,) the examples.
-        full: (tested,) the unknown scores at the full look.
-        coarse: (looks, tested) those at each coarse look.
-        confidence: (looks, tested).
+        unknown: (1 + looks, tested) their unknown scores.
+        confidence: (1 + looks, tested).
     """
 
     rows: np.ndarray
-    full: np.ndarray
-    coarse: np.ndarray
+    unknown: np.ndarray
     confidence: np.ndarray
+
+    def answers(self, stage: Stage) -> tuple[np.ndarray, np.ndarray]:
+        """The stage's confidences and unknown scores, as chances."""
+        return _chance(self.confidence[1 + stage.look]), _chance(self.unknown[1 + stage.look])
 
 
 def with_stages(model: Model, head: Head, merged: Merged) -> Model:
@@ -62,16 +65,13 @@ def with_stages(model: Model, head: Head, merged: Merged) -> Model:
         if len(np.unique(examples.group_ids[trial.rows])) < FEWEST_TESTED:
             return model
         weights = shares_of(examples.group_ids[trial.rows])
-        margins = MARGIN * np.sqrt(np.average((trial.coarse - trial.full) ** 2, axis=1, weights=weights))
         stages = [
-            replace(translation(look, looks[look], examples.embeddings, spaces), margin=float(margin))
-            for look, margin in enumerate(margins)
+            _with_cuts(translation(look, coarse, examples.embeddings, spaces), trial, weights)
+            for look, coarse in enumerate(looks)
         ]
     encoder, threshold = model.featurizer.network, model.rule.unknown_above
     costs = [OVERHEAD + (coarse.spec.size / encoder.spec.size) ** 2 for coarse in encoder.coarse]
-    sure = [
-        stage.is_sure(trial.confidence[stage.look], _chance(trial.coarse[stage.look]), threshold) for stage in stages
-    ]
+    sure = [stage.is_sure(*trial.answers(stage), threshold) for stage in stages]
     chosen, cost = cheapest(costs, sure, weights)
     if cost > MOST_COST:
         return model
@@ -81,14 +81,23 @@ def with_stages(model: Model, head: Head, merged: Merged) -> Model:
 
 
 def translation(look: int, coarse: np.ndarray, full: np.ndarray, spaces: tuple[int, ...]) -> Stage:
-    """A stage without a margin, from the (examples, dimensions) vectors of both looks."""
+    """A stage without its cuts, from the (examples, dimensions) vectors of both looks."""
     units = unit_spaces(coarse, spaces)
     differences = unit_spaces(full.astype(np.float64), spaces) - units
     centre, shift = units.mean(0), differences.mean(0)
     left, lengths, axes = np.linalg.svd(units - centre, full_matrices=False)
     penalty = PENALTY * (lengths**2).sum() / len(units) + np.finfo(np.float32).eps
     slopes = (lengths / (lengths**2 + penalty))[:, None] * (left.T @ (differences - shift))
-    return Stage(look, 0.0, *(np.ascontiguousarray(array, np.float32) for array in (centre, shift, axes.T, slopes)))
+    return Stage(look, 0.0, 0.0, *(np.ascontiguousarray(one, np.float32) for one in (centre, shift, axes.T, slopes)))
+
+
+def _with_cuts(stage: Stage, trial: _Trial, weights: np.ndarray) -> Stage:
+    unknown_error, confidence_error = (
+        np.sqrt(np.average((scores[1 + stage.look] - scores[0]) ** 2, weights=weights))
+        for scores in (trial.unknown, trial.confidence)
+    )
+    least_confidence = float(_chance(confidence_error - ALLOWANCE))
+    return replace(stage, margin=float(MARGIN * unknown_error), least_confidence=least_confidence)
 
 
 def cheapest(costs: Sequence[float], sure: Sequence[np.ndarray], weights: np.ndarray) -> tuple[tuple[int, ...], float]:
@@ -115,7 +124,7 @@ def _held_out(
 ) -> _Trial:
     """Neither the head nor the translation sees the examples that it answers."""
     rows: list[int] = []
-    scores, confidence = [np.zeros((1 + len(looks), 0))], [np.zeros((1 + len(looks), 0))]
+    answers = [np.zeros((2, 1 + len(looks), 0))]
     for rest, asked in held_out_folds(examples, FOLDS, trusted & ~examples.is_proposed, trusted):
         if len(np.unique(examples.group_ids[rows])) >= ENOUGH_TESTED:
             break
@@ -125,21 +134,20 @@ def _held_out(
             for look, coarse in enumerate(looks)
         ]
         probabilities, unknown = scorer(np.concatenate([examples.embeddings[asked], *translated]))
-        scores.append(_log_odds(unknown).reshape(1 + len(looks), -1))
-        confidence.append(probabilities.max(1).reshape(1 + len(looks), -1))
+        answers.append(_log_odds(np.array([unknown, probabilities.max(1)])).reshape(2, 1 + len(looks), -1))
         rows += np.flatnonzero(asked).tolist()
-    all_scores = np.hstack(scores)
-    return _Trial(np.array(rows, int), all_scores[0], all_scores[1:], np.hstack(confidence)[1:])
+    return _Trial(np.array(rows, int), *np.concatenate(answers, axis=2))
 
 
 def _through_stages(held_out: HeldOut, trial: _Trial, stages: Sequence[Stage]) -> HeldOut:
     """Each held-out score, lowered to the least threshold at which some stage would accept its example."""
-    accepted_at = trial.full
+    accepted_at = full = trial.unknown[0]
     for stage in stages:
-        is_confident = trial.confidence[stage.look] > LEAST_CONFIDENCE
-        accepted_at = np.minimum(accepted_at, np.where(is_confident, trial.coarse[stage.look] + stage.margin, np.inf))
+        by_stage = trial.unknown[1 + stage.look] + stage.margin
+        is_confident = trial.answers(stage)[0] > stage.least_confidence
+        accepted_at = np.where(is_confident, np.minimum(accepted_at, by_stage), accepted_at)
     assert held_out.rows is not None
-    lowered = dict(zip(trial.rows.tolist(), (trial.full - accepted_at).tolist(), strict=True))
+    lowered = dict(zip(trial.rows.tolist(), (full - accepted_at).tolist(), strict=True))
     by = np.array([lowered.get(row, 0.0) for row in held_out.rows.tolist()])
     return replace(held_out, scores=np.where(by > 0, _chance(_log_odds(held_out.scores) - by), held_out.scores))
 
