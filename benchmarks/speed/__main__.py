@@ -3,8 +3,8 @@
     python -m benchmarks.speed SETS [PART...]
 
 SETS holds photo sets as SET/CLASS/IMAGE. The timed parts use the one named by --photos, of at least 600 JPEGs.
-The part `peers` needs OpenVINO, which is no dependency: `pip install --no-deps --target FOLDER openvino`, and put
-FOLDER on PYTHONPATH.
+The parts `peers` and `adaptive` need OpenVINO, which is no dependency: `pip install --target FOLDER openvino nncf`,
+and put FOLDER on PYTHONPATH.
 """
 
 import argparse
@@ -12,12 +12,13 @@ import multiprocessing
 import tempfile
 from pathlib import Path
 
-from benchmarks.speed import accuracy, peers, scale, throughput
+from benchmarks.speed import accuracy, adaptive, peers, scale, throughput
 from benchmarks.speed.page import publish
 from benchmarks.speed.photos import Photos
 
 PARTS = {
     "peers": ("encoder-measurements.md", peers.peers),
+    "adaptive": ("encoder-measurements.md", adaptive.adaptive),
     "small": ("encoder-measurements.md", throughput.small),
     "large": ("encoder-measurements.md", throughput.large),
     "start": ("encoder-measurements.md", throughput.start),

@@ -15,7 +15,7 @@ from benchmarks.speed.photos import Photos, classes_of
 from handful import EmbeddingClassifier, ImageClassifier
 from handful.encoders import DEFAULT_SPEED, open_encoder
 from handful.encoders.lookup import BEST_PARTS, RELEASES
-from handful.encoders.speeds import SPEEDS
+from handful.encoders.speeds import FIXED_SPEEDS
 from handful.images import decode
 from handful.sources import find_images
 
@@ -71,9 +71,11 @@ def sets(photos: Photos) -> Table:
 def speeds(photos: Photos) -> Table:
     samples, table = [_sample(_photos(photos, name), classes=8, each=15) for name in SETS], []
     for name, parts in ENCODERS.items():
-        exact, *others = (np.mean([_scores(paths, parts, speed) for paths in samples], axis=0) for speed in SPEEDS)
+        exact, *others = (
+            np.mean([_scores(paths, parts, speed) for paths in samples], axis=0) for speed in FIXED_SPEEDS
+        )
         row = {"`--encoder`": f"`{name}`"}
-        for speed, scores in zip(SPEEDS[1:], others, strict=True):
+        for speed, scores in zip(FIXED_SPEEDS[1:], others, strict=True):
             change = Scores(*(scores - exact))
             row |= {f"Accuracy, `{speed}`": f"{change.accuracy:+.1f}", f"AUROC, `{speed}`": f"{change.auroc:+.1f}"}
         table.append(row)

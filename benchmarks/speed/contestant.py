@@ -1,6 +1,6 @@
 """One pipeline from files to answers, timed in a process of its own. `peers.py` runs it, and reads what it prints.
 
-python benchmarks/speed/contestant.py PIPELINE ENCODER PHOTOS GRAPH
+python benchmarks/speed/contestant.py PIPELINE ENCODER PHOTOS GRAPH [EXAMPLES]
 """
 
 import json
@@ -83,10 +83,11 @@ def seconds_for(model: object, paths: list[Path]) -> float:
     return time.perf_counter() - start
 
 
-pipeline, encoder, folder, graph = sys.argv[1:]
+pipeline, encoder, folder, graph, *source = sys.argv[1:]
 paths = sorted(Path(folder).rglob("*.jpg"))
 examples, trial, rest = paths[:4], paths[4 : 4 + BATCH], paths[4 + BATCH :]
-model = classifier(pipeline, encoder, graph).fit(examples, [0, 0, 1, 1])
+model = classifier(pipeline, encoder, graph).fit(*(source or (examples, [0, 0, 1, 1])))
 ready = time.time()
 timed = rest[: BATCH * max(2, round(SECONDS / seconds_for(model, trial)))]
+timed = rest if source else timed  # The time then depends on the photo.
 print(json.dumps({"ready": ready, "rate": len(timed) / seconds_for(model, timed)}))

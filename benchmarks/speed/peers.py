@@ -8,10 +8,12 @@ from pathlib import Path
 from benchmarks.speed.page import Table
 from benchmarks.speed.photos import QUERIES, Photos
 from benchmarks.speed.processes import run
-from handful.encoders.speeds import SPEEDS
+from handful.encoders.speeds import FIXED_SPEEDS
 
 ENCODERS = ("dinov2-small", "siglip2-base", "best")
-PIPELINES = {"pytorch": "transformers + PyTorch", "openvino": "OpenVINO"} | {speed: f"`{speed}`" for speed in SPEEDS}
+PIPELINES = {"pytorch": "transformers + PyTorch", "openvino": "OpenVINO"} | {
+    speed: f"`{speed}`" for speed in FIXED_SPEEDS
+}
 CONTESTANT = Path(__file__).with_name("contestant.py")
 # Builds the graphs, in a process of its own: a command's peak memory starts at its parent's.
 PREPARE = """
@@ -23,12 +25,18 @@ pathlib.Path(sys.argv[2]).write_bytes(open_encoder(sys.argv[1], "exact").graph()
 """
 
 
+def float_graph(photos: Photos, encoder: str) -> Path:
+    graph = photos.work / f"{encoder}.onnx"
+    if not graph.exists():
+        photos.work.mkdir(parents=True, exist_ok=True)
+        run(photos, sys.executable, "-c", PREPARE, encoder, graph, *FIXED_SPEEDS)
+    return graph
+
+
 def peers(photos: Photos) -> Table:
     queries, table = photos.split() / "queries", []
     for encoder in ENCODERS:
-        graph, rates, totals = photos.work / f"{encoder}.onnx", {}, {}
-        if not graph.exists():
-            run(photos, sys.executable, "-c", PREPARE, encoder, graph, *SPEEDS)
+        graph, rates, totals = float_graph(photos, encoder), {}, {}
         for pipeline, title in PIPELINES.items():
             started = time.time()
             this = run(photos, sys.executable, CONTESTANT, pipeline, encoder, queries, graph)

@@ -9,7 +9,7 @@ from statistics import mean, median
 from benchmarks.speed.page import Table
 from benchmarks.speed.photos import Photos
 from benchmarks.speed.processes import HANDFUL, fitted, predict, run
-from handful.encoders.speeds import DEFAULT_SPEED, SPEEDS
+from handful.encoders.speeds import DEFAULT_SPEED, FIXED_SPEEDS
 from handful.sources import find_images
 
 PEER_NAME = "transformers + PyTorch"
@@ -26,7 +26,7 @@ def large(photos: Photos) -> Table:
 
 def _side_by_side(photos: Photos, large: bool) -> Table:
     queries, answers = photos.split(large) / "queries", photos.work / "answers.csv"
-    models = {speed: fitted(photos, speed, large) for speed in (None, *SPEEDS)}
+    models = {speed: fitted(photos, speed, large) for speed in (None, *FIXED_SPEEDS)}
     table, runs = [], {}
     for speed, model in models.items():
         runs[speed] = this = run(photos, *predict(model, queries, answers))

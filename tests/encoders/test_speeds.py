@@ -34,6 +34,16 @@ def test_a_stored_model_still_embeds_as_it_did(speed):
     assert distances.mean() < (1e-5 if speed == "exact" else 0.005)
 
 
+def test_the_coarse_looks_of_a_stored_model_are_as_they_were():
+    model = load(FIXTURES / "dinov2-adaptive.handful")._model
+    patterns = [pattern(kind, variant) for kind in range(2) for variant in range(2)]
+    now = [features.coarse for features in model.pipeline.example_featurizer.features_of_all(patterns)]
+    looks = (
+        np.frombuffer(b"".join(rows), "<f2").reshape(8, 384).astype(float) for rows in (now, model.examples.coarse)
+    )
+    assert 1 - np.multiply(*map(unit, looks)).sum(1).mean() < 0.005
+
+
 def test_a_model_from_before_there_were_speeds_is_exact():
     assert load(FIXTURES / "model-v1-calibrated.handful").speed == "exact"
 

@@ -4,7 +4,8 @@ from handful.errors import InputError
 
 EXACT = "exact"
 BALANCED, ADAPTIVE = "balanced", "adaptive"
-SPEEDS = (EXACT, BALANCED, "fast", ADAPTIVE)
+FIXED_SPEEDS = (EXACT, BALANCED, "fast")  # These do the same work on every image.
+SPEEDS = (*FIXED_SPEEDS, ADAPTIVE)
 DEFAULT_SPEED = BALANCED
 COARSE_SHARES = (3 / 8, 5 / 8)  # of the full side, for the looks that `adaptive` may take before the full one
 
