@@ -3,6 +3,7 @@
 import json
 import pickle
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import onnxruntime
@@ -71,10 +72,9 @@ def test_the_cheapest_sequence_of_looks_is_chosen():
 
 @pytest.mark.parametrize("rate", [0.05, 0.2])
 def test_the_stages_together_reject_as_many_as_was_asked(rate):
-    models = [fitted(simulated([12] * 5, seed)[0], false_reject_rate=rate) for seed in range(12)]
-    queries = simulated([60] * 5, 100)
-    staged = [model for model in models if model.stages]  # At a high rate, few images may leave early.
-    assert len(staged) >= 6
+    models = (fitted(simulated([12] * 5, seed)[0], false_reject_rate=rate) for seed in range(60))
+    staged, queries = list(islice((model for model in models if model.stages), 12)), simulated([60] * 5, 100)
+    assert len(staged) == 12
     assert np.mean([rejected(model, *queries) for model in staged]) == pytest.approx(rate, rel=0.4)
 
 
