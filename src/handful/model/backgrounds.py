@@ -34,7 +34,7 @@ from handful.model.pipeline import Pipeline
 from handful.model.table import ExampleTable, objects
 from handful.progress import Progress, counting, silent
 
-VERSION = 5  # of the cached outcomes; raise it when the test changes
+VERSION = 6  # of the cached outcomes; raise it when the test changes
 
 # Whether the middle stands out. The constants of this file were chosen on validation sets.
 STANDS_OUT, CLEAR_MARGIN = 0.7, 0.1  # Scenes and textures lie near 0.5, and objects above 0.8.
@@ -49,6 +49,7 @@ MOST_STUDIED = 64  # examples that get shifts
 # The sequential test, between these shares of answers that the background sways
 HARMLESS, HARMFUL = 0.25, 0.5  # Cutting and pasting alone sways up to a quarter on ordinary sets.
 LEAST_SWAY = 0.5  # in cosines between centred vectors
+MANY_FOLLOW = 12  # So many changed answers raise the alarm by themselves. Ordinary sets reach half of that.
 CLEARED = -3.0  # a log likelihood ratio
 BATCH, MOST_PROBES = 4, 48
 
@@ -149,8 +150,9 @@ class _Prober:
         most = min(MOST_PROBES, 2 * len(self._table))  # Further swaps of the same few examples would prove nothing.
         while not _is_settled(swayed := [swap.swayed for swap in swaps], most):
             swaps += self._probe(range(len(swaps), len(swaps) + BATCH))
-        follows = float(np.mean([swap.followed for swap in swaps]))
-        return BackgroundTest(follows, self._shifts(progress) if _evidence(swayed) > 0 else {})
+        followed = sum(swap.followed for swap in swaps)
+        is_raised = _evidence(swayed) > 0 or followed >= MANY_FOLLOW
+        return BackgroundTest(followed / len(swaps), self._shifts(progress) if is_raised else {})
 
     def _has_backgrounds(self) -> bool:
         def standing_out(count: int) -> float:
