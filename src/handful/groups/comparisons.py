@@ -10,11 +10,18 @@ from collections.abc import Sequence
 from handful.groups.matching import MATCH_VERSION, Match, match
 
 RECORD = struct.Struct("<8sHd5?")  # the other signature's key, and the fields of a `Match`
+MOST_CACHED = 256  # records of one signature
 
 
 def key_of(signature: bytes) -> bytes:
     """What another version of `match` has found is filed under other keys, and so is never used."""
     return hashlib.sha256(bytes([MATCH_VERSION]) + signature).digest()[:8]
+
+
+def together(new: bytes, old: bytes) -> bytes:
+    """The `old` records with the `new` ones, for a cache that serves every set in which an image appears."""
+    records = [RECORD.pack(*record) for record in dict.fromkeys(RECORD.iter_unpack(old + new))]
+    return b"".join(records[-MOST_CACHED:])
 
 
 class Comparisons:

@@ -214,8 +214,9 @@ class Decisions:
 
     def keys_by_row(self, files: list[SourceFile]) -> dict[int, str]:
         """The key of the decision that holds for each row that has one. The narrowest decision wins."""
-        keys = {}
-        for row, (file, row_key) in enumerate(zip(files, row_keys(files), strict=True)):
+        keys, decided = {}, set(map(_content_of, self.images))
+        concerned = {row: file for row, file in enumerate(files) if file.content_hash in decided}
+        for (row, file), row_key in zip(concerned.items(), row_keys(list(concerned.values())), strict=True):
             for key in (row_key, file_key(file.content_hash, file.name), file.content_hash):
                 if key in self.images and self.images[key].holds_for(file):
                     keys[row] = key

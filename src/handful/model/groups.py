@@ -15,7 +15,7 @@ import numpy as np
 from handful.errors import InputError
 from handful.features.cache import Cache
 from handful.groups import SIGNATURE_BYTES, Grouping, find_groups
-from handful.groups.comparisons import key_of
+from handful.groups.comparisons import key_of, together
 from handful.heads import Examples
 from handful.heads.centroid_audit import class_sums
 from handful.heads.copies import copy_groups, united
@@ -85,11 +85,11 @@ def grouping_of(examples: ExampleTable, rule: str) -> Grouping:
     unstated = examples[open_rows]
     with closing(Cache("comparisons", "")) as cache:
         keys = [key_of(signature).hex() for signature in unstated.signatures]
-        kept = [own or cache.read(key) for own, key in zip(unstated.comparisons, keys, strict=True)]
+        kept = [own or cache.read(key) or b"" for own, key in zip(unstated.comparisons, keys, strict=True)]
         found = find_groups(unstated.embeddings, unstated.labels, signature_matrix(unstated), kept)
         for key, before, after in zip(keys, kept, found.comparisons, strict=True):
-            if after and after != before:
-                cache.write(key, after)
+            if after and after != before and (both := together(after, before)) != before:
+                cache.write(key, both)
     group[open_rows] = 2 * len(examples) + found.group
     comparisons = np.full(len(examples), None)
     comparisons[open_rows] = objects(found.comparisons)

@@ -79,8 +79,12 @@ def clear(snapshot: Snapshot, rows: Sequence[int]) -> Edit:
 
 def filed(snapshot: Snapshot, decisions: Mapping[int, Decision | None]) -> dict[str, Decision | None]:
     """The changes by key. A decision follows the content, unless that would make it cover another row too."""
-    files, earlier_keys = files_of(snapshot.source), snapshot.decision_keys
-    listings, keys_of_rows = Counter((file.content_hash, file.name) for file in files), row_keys(files)
+    source, earlier_keys = snapshot.source, snapshot.decision_keys
+    contents = set(source.hashes[list(decisions)])  # A decision covers no rows but those of one content.
+    rows = [row for row, content_hash in enumerate(source.hashes) if content_hash in contents]
+    files = dict(zip(rows, files_of(source[rows]), strict=True))
+    listings = Counter((file.content_hash, file.name) for file in files.values())
+    keys_of_rows = dict(zip(rows, row_keys(list(files.values())), strict=True))
 
     def key_for(row: int, made: Decision) -> str:
         content_hash, name, _ = files[row]
