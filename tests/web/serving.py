@@ -8,13 +8,17 @@ from contextlib import ExitStack, closing, contextmanager
 import httpx
 
 from handful.model.listing import StoredExamples
+from handful.model.options import FitOptions
+from handful.model.pipeline import Pipeline
 from handful.model.reading import read_source
+from handful.review.boxes.ledger import BoxLedger
+from handful.review.boxes.session import BoxSession
 from handful.review.inbox import files_in
 from handful.review.ledger import Ledger
 from handful.review.library import with_loose_images
 from handful.review.session import Session
 from handful.web.listening import Access, listen, server_for, url_of
-from handful.web.review import About, create_review
+from handful.web.review import About, create_box_review, create_review
 from handful.web.secret import secret_of
 from tests.web.driving import PATIENCE
 
@@ -61,14 +65,19 @@ class Review:
 
     def start(self):
         self._running = ExitStack()
-        new = self.new and files_in(self.new)
-        session = Session(whole_source(self.source, self._pipeline, self._file), self._output, new)
+        session, create_app = self._open()
         self._running.enter_context(closing(session))
-        self.ledger, self.refitter, self.inbox = session.ledger, session.refitter, session.inbox
+        self.ledger, self.refitter = session.ledger, session.refitter
         self.secret = secret_of(self.source)
-        self.app = create_review(session, About(self.source.name, []), self.secret)
+        self.app = create_app(session, About(self.source.name, []), self.secret)
         self.client = self._running.enter_context(served(self._slowed(self.app), port=self._port, secret=self.secret))
         self.url, self._port = str(self.client.base_url), self.client.base_url.port
+
+    def _open(self):
+        new = self.new and files_in(self.new)
+        session = Session(whole_source(self.source, self._pipeline, self._file), self._output, new)
+        self.inbox = session.inbox
+        return session, create_review
 
     def close(self):
         self._running.close()
@@ -118,3 +127,18 @@ class Review:
         """What is on disk: the label of each image that has a decision, or None if it is excluded."""
         snapshot = ledger_of(self.source, self._pipeline, self._file).snapshot
         return {snapshot.title(row): made.label for row, made in snapshot.decisions.by_row(snapshot.source).items()}
+
+
+def box_ledger_of(source, **options):
+    return BoxLedger(StoredExamples(source, may_be_new=True), Pipeline.of(FitOptions(task="detection", **options)))
+
+
+class BoxReview(Review):
+    def __init__(self, source, output=None):
+        super().__init__(source, None, output)
+
+    def _open(self):
+        return BoxSession(box_ledger_of(self.source, speed="fast"), self._output), create_box_review
+
+    def settle(self):
+        wait_until(self.refitter, lambda: not self.refitter.pending())

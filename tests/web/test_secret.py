@@ -5,6 +5,7 @@ import queue
 import re
 import sys
 import webbrowser
+from contextlib import closing
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
@@ -16,6 +17,7 @@ from playwright.sync_api import expect
 
 from handful.web.secret import opened_in_browser, secret_of
 from tests.web.driving import PATIENCE, contents, png, settle, tile
+from tests.web.serving import BoxReview
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="it moves the state folder, and reads file modes")
 
@@ -26,17 +28,14 @@ def key_file(tmp_path, monkeypatch):
     return user_state_path("handful") / "review.key"
 
 
-def test_without_the_secret_no_route_tells_or_changes_anything(review, patterns):
-    server = review(patterns)
-    server.settle()
-    id, export = server.images()["ant/0.png"]["id"], server.client.post("/api/exports/corrected.csv").json()["url"]
-    parts = {"id": id, "token": export.split("/")[2], "name": "corrected.csv"}
+def check_that_no_route_answers_without_the_secret(server, id, action, export):
+    parts = {"id": id, "token": export.split("/")[2], "name": export.split("/")[3]}
     routes = [re.sub(r"{(\w+)}", lambda part: parts.get(part[1], "x"), path) for path in server.app.openapi()["paths"]]
     assert {"/api/state", "/api/actions", f"/api/pictures/{id}", f"/{export}"} <= set(routes)
     routes += ["/", "/static/base.css", "/static/review/main.js", "/openapi.json", "/health"]
-    starts = ["", "/", f"/{server.secret[:-1]}", f"/{server.secret}0", f"/{secret_of(patterns / 'ant')}", "/é"]
-    before = contents(patterns), set(server.images())
-    action, upload = {"json": {"kind": "exclude", "ids": [id]}}, {"files": {"files": ("a.png", png(5, 0))}}
+    starts = ["", "/", f"/{server.secret[:-1]}", f"/{server.secret}0", f"/{secret_of(server.source / 'ant')}", "/é"]
+    before = contents(server.source), set(server.images())
+    action, upload = {"json": action}, {"files": {"files": ("a.png", png(5, 0))}}
     root = server.url.removesuffix(f"/{server.secret}/")
     with httpx.Client(trust_env=False, verify=False, timeout=PATIENCE) as other:
         for start, route in itertools.product(starts, routes):
@@ -44,8 +43,25 @@ def test_without_the_secret_no_route_tells_or_changes_anything(review, patterns)
             answers = [other.get(url), other.post(url, **action), other.post(url, **upload)]
             assert {answer.status_code for answer in answers} == {403}, url
             assert not re.search(f"patterns|ant/|bee|{id}|{server.secret}", "".join(one.text for one in answers))
-    assert (contents(patterns), set(server.images())) == before
+    assert (contents(server.source), set(server.images())) == before
     assert server.client.get(export).status_code == 200
+
+
+def test_without_the_secret_no_route_tells_or_changes_anything(review, patterns):
+    server = review(patterns)
+    server.settle()
+    id, export = server.images()["ant/0.png"]["id"], server.client.post("/api/exports/corrected.csv").json()["url"]
+    check_that_no_route_answers_without_the_secret(server, id, {"kind": "exclude", "ids": [id]}, export)
+
+
+def test_nor_does_any_route_of_a_review_of_boxes(cleanup, patterns):
+    server = cleanup.enter_context(closing(BoxReview(patterns)))
+    box = {"label": "bee", "corners": [1, 1, 9, 9], "by": "user", "mark": ""}
+    server.act("finish", "ant/0.png", added=[box])
+    server.settle()
+    id, export = server.images()["ant/0.png"]["id"], server.client.post("/api/exports/coco.zip").json()["url"]
+    assert "/api/proposals/{id}" in server.app.openapi()["paths"]
+    check_that_no_route_answers_without_the_secret(server, id, {"kind": "exclude", "ids": [id]}, export)
 
 
 def test_a_bookmark_outlasts_a_restart_and_a_tunnel_and_no_cookie_is_set(review, patterns):

@@ -8,7 +8,7 @@ import { useSteady } from "../freshness.js";
 import { askForClass } from "../naming.js";
 import { store, update } from "../store.js";
 import { Canvas, tidy } from "./canvas.js";
-import { edit, frames, heldOrder, isLive, isOpen, keyOf, mayEdit, nextFrame, objectsOf, overlap, suspectsOf, tally } from "./frames.js";
+import { boxesOf, edit, frames, heldOrder, isLive, isOpen, keyOf, mayEdit, nextFrame, objectsOf, overlap, suspectsOf, tally } from "./frames.js";
 import { Classes, Finding, Progress } from "./panel.js";
 import { useProposals } from "./proposals.js";
 
@@ -51,10 +51,10 @@ function Frame({ frame, upcoming, proposals, steady }) {
 
   const offered = settings.proposals ? proposals.boxes : [];
   const sure = offered.filter((box) => !box.faint);
-  const boxes = useMemo(() => {
-    const unboxed = suspectsOf(frame).filter((box) => !box.by);
-    return [...frame.boxes.filter(isLive), ...unboxed, ...(settings.faint ? offered : sure)].sort(fromTheTop);
-  }, [frame, proposals.boxes, settings.proposals, settings.faint]);
+  const boxes = useMemo(
+    () => [...boxesOf(frame), ...(settings.faint ? offered : sure)].sort(fromTheTop),
+    [frame, proposals.boxes, settings.proposals, settings.faint],
+  );
   const selected = findAgain(chosen, [...boxes, ...offered]);
   const editable = picture === true && !frame.excluded && mayEdit();
   const mayAccept = editable && steady && !(settings.proposals && proposals.loading);

@@ -60,6 +60,8 @@ export function suspectsOf(frame) {
   return [...frame.boxes.filter((box) => box.suspect), ...frame.unboxed].sort((a, b) => b.suspect.doubt - a.suspect.doubt);
 }
 
+/** What is drawn on an image: its boxes, and the objects that seem to lack one. */
+export const boxesOf = (frame) => [...frame.boxes.filter(isLive), ...suspectsOf(frame).filter((box) => !box.by)];
 export const isOpen = (frame) => !frame.finished && !frame.excluded;
 export const objectsOf = (frame) => frame.boxes.filter((box) => isLive(box) && box.label);
 

@@ -9,7 +9,7 @@ import { MOVES } from "../selection.js";
 import { store } from "../store.js";
 import { fileName, Picture } from "../tile.js";
 import { Outlines } from "./canvas.js";
-import { frames, heldOrder, isLive, objectsOf, suspectsOf } from "./frames.js";
+import { boxesOf, frames, heldOrder, objectsOf, suspectsOf } from "./frames.js";
 import { isChecking, WhatIsLeft } from "./panel.js";
 
 function badgeOf(frame) {
@@ -52,7 +52,7 @@ export function FrameList({ view }) {
         <button id=${`tile-${id}`} tabindex=${id === tabStop ? 0 : -1} title=${frame.name} aria-label=${`${frame.name}, ${badge}`}
                 onFocus=${() => setCursor(id)} onClick=${() => go({ screen: "draw", image: id })}>
           <${Picture} image=${frame} />
-          <${Outlines} boxes=${frame.boxes.filter(isLive)} size=${frame.size} />
+          <${Outlines} boxes=${boxesOf(frame)} size=${frame.size} />
           <span class="badge ${tone}">${badge}</span>
           <span class="caption"><bdi>${fileName(frame)}</bdi></span>
         </button>
