@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests import making
-from tests.web.driving import go_to, kinds, new_class, said, settle, tile, view, visit, write_files
+from tests.web.driving import go_to, kinds, new_class, said, settle, shows, tile, view, visit, write_files
 
 
 @pytest.fixture
@@ -136,3 +136,33 @@ def test_back_returns_to_where_the_list_was_scrolled(page, review, patterns):
         expect(tile(page, "cat/30.png")).to_have_count(0)
         page.go_back()
         expect(page.locator(".scroller")).to_have_js_property("scrollTop", top)
+
+
+def test_a_click_beside_all_controls_leaves_the_focus_on_the_screen_at_once(page, server):
+    visit(page, server)
+    view(page, "ant/0.png")
+    page.evaluate("addEventListener('click', () => (window.focusedThen = document.activeElement.id))")
+    page.evaluate("void (window.setTimeout = () => {})")  # A busy browser runs its timers late.
+    page.mouse.click(1, 1)
+    assert page.evaluate("focusedThen") == "viewer"
+
+
+def test_a_picture_that_arrives_after_an_undo_has_turned_back_does_not_switch_the_buttons_off(page, server):
+    held = []
+    visit(page, server)
+    page.route(
+        lambda url: "size=large" in url and server.images()["bee/1.png"]["id"] in url, lambda one: held.append(one)
+    )
+    view(page, "bee/0.png")
+    page.keyboard.press("x")
+    expect(page.locator("#viewer-name")).to_have_text("bee/1.png")
+    page.evaluate("""() => { const picture = document.querySelector(".stage img[alt='bee/1.png']");
+        window.arrival = new Promise((resolve) => picture.addEventListener("load", () => setTimeout(resolve))); }""")
+    page.keyboard.press("u")
+    said(page, "Undone: Excluded bee/0.png")
+    shows(page, "bee/0.png")
+    page.wait_for_function("() => [...document.querySelectorAll('.stage img')].every((one) => one.complete)")
+    for route in held:
+        route.continue_()
+    page.evaluate("arrival")
+    assert page.locator("#viewer .exclude").get_attribute("aria-disabled") == "false"

@@ -42,6 +42,7 @@ function keepFocus() {
 
 new MutationObserver(keepFocus).observe(document.body, { childList: true, subtree: true });
 addEventListener("focusout", () => setTimeout(() => document.hasFocus() && keepFocus()));
+addEventListener("mouseup", keepFocus); // The timer above may be late, on a busy machine.
 addEventListener("resize", keepFocus);
 addEventListener("unhandledrejection", (event) => {
   if (event.reason instanceof Refusal) update({ alert: event.reason.message });

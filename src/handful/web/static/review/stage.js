@@ -16,12 +16,13 @@ export function Stage({ image, onShown, withHeat = false, children }) {
   const [failedId, setFailedId] = useState(null);
   const large = useRef();
   const heatUrl = `api/heatmaps/${image.id}?fit=${store.state.fit}`;
-  const shown = () => onShown(image.id);
-  const failed = () => {
-    setFailedId(image.id);
-    shown();
+  // A picture goes on loading after another has taken its place, and must then say nothing.
+  const shown = ({ target }) => target.isConnected && onShown(image.id);
+  const failed = (event) => {
+    if (event.target.isConnected) setFailedId(image.id);
+    shown(event);
   };
-  useLayoutEffect(() => void (large.current?.complete && shown()), [image.id]);
+  useLayoutEffect(() => void (large.current?.complete && onShown(image.id)), [image.id]);
   if (image.unreadable || failedId === image.id) return html`<div class="stage"><p class="soft">No picture</p>${children}</div>`;
   return html`
     <div class="stage">

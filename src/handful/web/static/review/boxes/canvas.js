@@ -141,7 +141,7 @@ export function Canvas({ frame, boxes, choosable, selected, waiting, zoom, edita
   return html`
     <div id="canvas" class=${classes({ canvas: true, editable })} style=${{ "--ratio": size[0] / size[1], "--zoom": zoom }} ref=${surface} data-repeats
          onPointerDown=${onPointerDown} onPointerMove=${onPointerMove} onPointerUp=${onPointerUp} onPointerCancel=${drop}>
-      <img ref=${picture} src=${pictureUrl(frame.id, "large")} alt=${frame.name} draggable=${false}
+      <img key=${store.state.run} ref=${picture} src=${pictureUrl(frame.id, "large")} alt=${frame.name} draggable=${false}
            onLoad=${() => onShown(true)} onError=${() => onShown(false)} />
       ${zoom > 1 && html`<img src=${pictureUrl(frame.id, "full")} alt="" draggable=${false} />`}
       ${outlines}
