@@ -22,8 +22,8 @@ from playwright.sync_api import Page, expect
 from benchmarks.objects.quality import Frames, pool_and_tests
 from benchmarks.output import print_rows
 from handful import ObjectDetector
-from handful.boxes import SAME_OBJECT, iou
-from tests.web.boxing import SHOWN, draw, name_class, press, ready
+from handful.boxes import iou, match
+from tests.web.boxing import draw, name_class, press, ready, shown
 from tests.web.driving import chromium, running, watched_page
 
 IMAGES, MOST_DRAWN = 20, 30
@@ -49,27 +49,27 @@ def draw_some(page: Page, missing: list[tuple], count: int, tally: Counter[str])
 
 
 def judge_proposals(page: Page, missing: list[tuple], tally: Counter[str]) -> None:
-    """Decide about the proposals, and then accept those of the faint ones that fit an object."""
-    while True:
-        proposals = [box for box in page.evaluate(SHOWN) if "proposed" in box["looks"]]
-        corners = np.reshape([box["corners"] for box in proposals], (-1, 4))
-        overlaps = iou(corners, np.reshape([box for _, *box in missing], (-1, 4)))
-        fits, faint = overlaps.max(1, initial=0), np.array(["faint" in box["looks"] for box in proposals], bool)
-        if not (open_ := np.flatnonzero(~faint | (fits >= SAME_OBJECT))).size:
-            return
-        best = open_[(fits - faint)[open_].argmax()]
-        while not any(
-            "marker" in box["looks"] and box["corners"] == corners[best].tolist() for box in page.evaluate(SHOWN)
-        ):
+    """Decide about each proposal, and accept the faint ones that fit an object which no other proposal does."""
+    sure, faint = shown(page, "proposed", without="faint"), shown(page, "faint")
+    corners = np.reshape(sure + faint, (-1, 4))
+    fitted = match(iou(corners, np.reshape([box for _, *box in missing], (-1, 4)))) if len(corners) else []
+    objects = {tuple(box): missing[one] if one >= 0 else None for box, one in zip(sure + faint, fitted, strict=True)}
+    objects = {box: one for box, one in objects.items() if one or list(box) in sure}
+    while objects:
+        while (chosen := next(map(tuple, shown(page, "marker")), None)) not in objects:
             page.keyboard.press("ArrowDown")
-        if fits[best] < SAME_OBJECT:
+        if (one := objects.pop(chosen)) is None:
             press(page, "x", "#reject")
             tally["rejected"] += 1
-            continue
-        name_it(page, missing.pop(overlaps[best].argmax())[0], tally)
-        if page.inner_text("#finding").endswith("?"):
-            press(page, "k", "#keep")
-        tally["accepted_faint" if faint[best] else "accepted"] += 1
+        else:
+            missing.remove(one)
+            name_it(page, one[0], tally)
+            if page.inner_text("#finding").endswith("?"):
+                press(page, "k", "#keep")
+            tally["accepted" if list(chosen) in sure else "accepted_faint"] += 1
+        # A box, even a rejected one, hides the proposals that lie on it.
+        still_there = set(map(tuple, shown(page, "proposed")))
+        objects = {box: other for box, other in objects.items() if box in still_there}
 
 
 def annotate(page: Page, frames: Frames, tally: Counter[str]) -> None:

@@ -85,6 +85,7 @@ class FittedDetector:
     Attributes:
         name: Tells it from the other fits of this review.
         notes: What `fit` would say of the source.
+        detected: By their places, the proposals for the frames that have been asked about.
     """
 
     snapshot: BoxSnapshot
@@ -92,6 +93,7 @@ class FittedDetector:
     model: Model | None = None
     reason: str = ""
     notes: list[str] = field(default_factory=list)
+    detected: dict[int, list[View]] = field(default_factory=dict)
 
     @cached_property
     def suspects(self) -> dict[str, list[View]]:
@@ -116,7 +118,6 @@ class DetectorRefitter(Follower[BoxLedger]):
         self._encoder = RememberingEncoder(pipeline.featurizer.network)
         self.pipeline = replace(pipeline, featurizer=replace(pipeline.featurizer, patch_encoder=self._encoder))
         self._matcher = Matcher(self._encoder)
-        self._detected = lru_cache(maxsize=64)(self._detect)
         self.fitted = self._fit(ledger.snapshot, progress)
         self._fitter = BackgroundJob(self._fit_and_save, self.fail, FIT_AFTER)
         self._follow()
@@ -188,7 +189,9 @@ class DetectorRefitter(Follower[BoxLedger]):
         """The boxes that a frame may have, the surest first, with their `basis`. The page hides the decided ones."""
         fitted, exemplars = self.fitted, _exemplars(self.ledger.snapshot)
         try:
-            found = self._detected(fitted, place) if fitted.model else self._guess(place, exemplars)
+            if fitted.model and place not in fitted.detected:
+                fitted.detected[place] = self._detect(fitted.model, place)
+            found = fitted.detected[place] if fitted.model else self._guess(place, exemplars)
         except UnreadableImageError as error:
             return {"basis": _basis(fitted, exemplars), "boxes": [], "error": str(error)}
         size = np.tile(self.ledger.frames.sizes[place], 2)
@@ -196,9 +199,8 @@ class DetectorRefitter(Follower[BoxLedger]):
         wide_enough = [box for box in boxes if np.diff(np.reshape(box["corners"], (2, 2)), axis=0).min() > LEAST_SIDE]
         return {"basis": _basis(fitted, exemplars), "boxes": wide_enough}
 
-    def _detect(self, fitted: FittedDetector, place: int) -> list[View]:
-        assert fitted.model
-        model, least = fitted.model, rule_of(fitted.model).min_score
+    def _detect(self, model: Model, place: int) -> list[View]:
+        least = rule_of(model).min_score
         prediction = model.predict(model.featurizer.features_of(self.ledger.frames.listed[place].path))
         if prediction.error:
             raise UnreadableImageError(prediction.error)

@@ -76,8 +76,8 @@ function Frame({ frame, upcoming, proposals, steady }) {
   }
   function name(label) {
     set({ label });
-    if (!ready || label === selected.label) return;
-    const revised = revise("rename", selected, { label, ...(selected.by === "source" && { by: "user" }) });
+    if (!ready || (selected.by && label === selected.label)) return;
+    const revised = revise(label === selected.label ? "accept" : "rename", selected, { label, ...(selected.by === "source" && { by: "user" }) });
     if (revised) select(revised);
   }
   function draw(corners) {

@@ -11,8 +11,9 @@ const UNFORESEEABLE = ["undo", "redo", "clear"]; // Only the server knows what t
 /** No two boxes of an image have the same. */
 export const keyOf = ({ label, corners }) => `${corners} ${label}`;
 export const isLive = (box) => box.mark !== "rejected";
-export const areaOf = ([x0, y0, x1, y1]) => Math.max(x1 - x0, 0) * Math.max(y1 - y0, 0);
-export const sharedArea = (a, b) => areaOf([Math.max(a[0], b[0]), Math.max(a[1], b[1]), Math.min(a[2], b[2]), Math.min(a[3], b[3])]);
+export const areaOf = ([x0, y0, x1, y1]) => (x1 - x0) * (y1 - y0);
+const sharedSide = (a, b, axis) => Math.max(Math.min(a[axis + 2], b[axis + 2]) - Math.max(a[axis], b[axis]), 0);
+export const sharedArea = (a, b) => sharedSide(a, b, 0) * sharedSide(a, b, 1);
 
 /** The intersection over union of two boxes' corners. */
 export function overlap(a, b) {

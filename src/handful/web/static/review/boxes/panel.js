@@ -51,6 +51,7 @@ export function Finding({ frame, selected, proposals, shown, hasPicture }) {
       </div>
       <p id="freshness">${isUpdating && !store.state.problem && html`<span class="updating">Updating…</span>`}</p>
       ${error && !frame.excluded && html`<p id="unreadable" class="bad">This image cannot be used (${error}). Leave it out.</p>`}
+      ${proposals.failure && html`<p class="bad">There are no proposals. ${proposals.failure}</p>`}
     </div>`;
 }
 

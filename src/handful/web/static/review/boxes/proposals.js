@@ -13,7 +13,7 @@ let queue = Promise.resolve();
 
 /** One request at a time, so that a run of edits does not pile up work for the server. It is dropped once unwanted. */
 function fetchProposals(id, isWanted) {
-  const failed = (error) => (error instanceof Refusal ? { basis: store.state.basis, boxes: [], error: error.message } : null);
+  const failed = (error) => (error instanceof Refusal ? { basis: store.state.basis, boxes: [], failure: error.message } : null);
   return (queue = queue.then(() => (isWanted() ? ask(`proposals/${id}`).catch(failed) : null)));
 }
 
@@ -24,7 +24,8 @@ function answers(box, { corners }) {
 
 /**
  * `boxes` are the proposals that no decision has answered. They are `loading` until the first have come, and `outdated`
- * while newer ones are being worked out. `batch` differs whenever other boxes have come. `upcoming` is the next image.
+ * while newer ones are being worked out. `batch` differs whenever other boxes have come. `error` says what is wrong
+ * with the image, and `failure` what is wrong with the server. `upcoming` is the next image to box.
  */
 export function useProposals(frame, upcoming) {
   const [latest, setLatest] = useState({});
@@ -46,5 +47,5 @@ export function useProposals(frame, upcoming) {
   const boxes = useMemo(() => found.boxes.filter((one) => !frame.boxes.some((box) => answers(box, one))), [found, frame.boxes]);
   const batch = useMemo(() => JSON.stringify(found.boxes.filter(({ faint }) => !faint)), [found]);
   const outdated = isOpen(frame) && (found.basis !== basis || pending.includes("audit"));
-  return { boxes, batch, error: found.error, loading: isAsked && found === NONE, outdated };
+  return { boxes, batch, error: found.error, failure: found.failure, loading: isAsked && found === NONE, outdated };
 }
