@@ -17,7 +17,7 @@ from handful.model.model_file import load_model
 from handful.review.boxes import refitting
 from handful.web import review as routes
 from tests.web.boxing import click, drag, draw, name_class, press, ready, shown
-from tests.web.driving import go_to, running, said, settle
+from tests.web.driving import go_to, running, said, settle, tile
 from tests.web.serving import BoxReview
 from tests.web.test_accessibility import AXE, SERIOUS
 from tests.web.test_layout import FILE, LONG, look  # noqa: F401 (a fixture)
@@ -187,7 +187,11 @@ def test_a_box_is_drawn_moved_and_resized_by_keys_and_by_mouse(page, trays, box_
     ready(page)
     assert [box["corners"] for box in saved(source, "1.png")] == shown(page)
     page.keyboard.press("Delete")
-    page.keyboard.press("ArrowRight")
+    go_to(page, "Images")
+    for key in ("Home", "ArrowRight"):
+        page.keyboard.press(key)
+    expect(tile(page, "2.png")).to_be_focused()
+    page.keyboard.press("Enter")
     ready(page, "2.png")
     page.keyboard.press("u")
     ready(page, "1.png")

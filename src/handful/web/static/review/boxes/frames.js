@@ -85,7 +85,7 @@ export function nextFrame(id, test) {
   return [...ids.slice(start), ...ids.slice(0, start)].map((other) => frames().get(other)).find((frame) => frame.id !== id && test(frame));
 }
 
-const classes = []; // A class keeps its place, and with it its key and its colour, for as long as the page is open.
+let classes; // A class keeps its place, and with it its key and its colour, for as long as the tab is open.
 let counted = {};
 
 /** { classes: Map of label to its number of boxes, suspects, open, finished }, over all images. */
@@ -94,7 +94,9 @@ export function tally() {
     const all = [...frames().values()];
     const sizes = new Map();
     for (const { label } of all.flatMap(objectsOf)) sizes.set(label, (sizes.get(label) ?? 0) + 1);
+    classes ??= JSON.parse(sessionStorage.getItem(store.about.review) ?? "[]").filter((label) => sizes.has(label));
     classes.push(...[...sizes.keys()].filter((label) => !classes.includes(label)).sort(byName));
+    sessionStorage.setItem(store.about.review, JSON.stringify(classes));
     counted = {
       of: frames(),
       classes: new Map(classes.map((label) => [label, sizes.get(label) ?? 0])),

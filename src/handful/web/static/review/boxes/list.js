@@ -36,13 +36,17 @@ export function FrameList({ view }) {
 
   const onKeyDown = (event) => {
     const isSearch = event.target.id === "search";
-    if (event.altKey || !(isSearch ? ["Enter", "ArrowDown", "Escape"] : MOVES).includes(event.key)) return;
+    if (store.dialog || event.altKey || !(isSearch ? ["Enter", "ArrowDown", "Escape"] : MOVES).includes(event.key)) return;
     event.preventDefault();
     if (event.key === "Escape") return go({ q: null }), scroller.current.focus();
     const id = isSearch ? ids[0] : grid.neighbour(cursor, event.key);
     setCursor(id);
     setWanted({ id });
   };
+  useLayoutEffect(() => {
+    document.addEventListener("keydown", onKeyDown);
+    return () => document.removeEventListener("keydown", onKeyDown);
+  });
   const heading = () => html`<h2 class="heading row">${counted(ids.length, "image")}${view.q && " found"}</h2>`;
   const tile = (id) => {
     const frame = frames().get(id);
@@ -59,7 +63,7 @@ export function FrameList({ view }) {
       </div>`;
   };
   return html`
-    <div class="listing frame-list" onKeyDown=${onKeyDown}>
+    <div class="listing frame-list">
       <div class="toolbar">
         <input id="search" type="search" aria-label="Search file names and classes" aria-keyshortcuts="/" dir="auto" placeholder="Search"
                autocomplete="off" value=${view.q ?? ""} onInput=${({ target }) => go({ q: target.value }, { small: Boolean(view.q) })} />

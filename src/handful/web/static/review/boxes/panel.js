@@ -34,7 +34,7 @@ function aboutFrame(frame, proposals, shown) {
   if (!store.state.basis) return "Drag a box around one object. Others like it are then proposed.";
   if (proposals.loading) return `It has ${boxes}. Looking for objects…`;
   const offer = store.state.fitted ? counted(shown, "proposal") : counted(shown, "first guess", "first guesses");
-  return `It has ${boxes} and ${offer}. Reject the wrong ones, box what is missing, and finish.`;
+  return `It has ${boxes} and ${offer}. Reject or adjust bad ones, box what is missing, and finish.`;
 }
 
 /** `shown` is the number of proposals that finishing would accept. */
