@@ -180,3 +180,15 @@ def test_a_damaged_clip_is_answered_or_is_an_error_row(model_file, tmp_path, suf
     events = handful.load(model_file).classify(damaged, per="event")
     assert sum(event.files for event in events) == ROUNDS
     assert any(event.label == "ant" for event in events)
+
+
+def test_a_header_that_points_far_past_the_end_prints_no_traceback(model_file, tmp_path, capfd):
+    content, files = film(tmp_path / "a.wmv", visit("ant", 1, 1, 1)).read_bytes(), []
+    for at in range(30, 400, 37):
+        files.append(tmp_path / f"{at}.wmv")
+        files[-1].write_bytes(content[:at] + b"\x11" * 7 + content[at:])
+    errors = {answer.error for answer in handful.load(model_file).classify(files)}
+    assert (errors - {None}, capfd.readouterr().err) == (
+        {"the clip is cut off or damaged, and no frame can be read"},
+        "",
+    )

@@ -7,6 +7,7 @@ It prints the file that holds each failing input. After a crash of the process, 
 
 # ruff: noqa: T201
 import io
+import json
 import os
 import random
 import re
@@ -20,12 +21,16 @@ import zipfile
 from pathlib import Path
 
 from handful.errors import InputError, ModelFileError
+from handful.features.clips import example_moments, frames_at
+from handful.features.samples import Sample
 from handful.images import decode, find_reading
 from handful.images.capture import read_capture
+from handful.model.events import taken_of
 from handful.model.listing import StoredExamples, find_source
 from handful.model.options import FitOptions
 from handful.sources import SourceOptions, find_examples
 from handful.sources.inventory import input_rows, source_rows
+from tests.clips import filming
 from tests.images import test_colour_codes as codes
 from tests.images import test_decoding as decoding
 from tests.images import test_instruments as images
@@ -86,6 +91,7 @@ def seeds(reader):
         "raw": ("image", [*images.RAW_FILES.values(), *BEYOND_PILLOW.values()]),
         "measured": ("image", measured_files()),
         "picture": ("image", picture_files()),
+        "clip": ("mp4", clip_files()),
     }[reader]
 
 
@@ -183,6 +189,27 @@ def picture_files():
     return [*turned, *(write(pixels, 9, 16) for write in (codes.avif, codes.heic, codes.png))]
 
 
+def clip_files():
+    """Every container, and a phone's turned clip of a variable rate with its index first."""
+    pictures = [filming.scene(name).resize((32, 32)) for name in filming.visit("ant", 2, 2, 2)]
+    endings = ("mp4", "mov", "avi", "mkv", "webm", "ts", "wmv", "flv", "mpg")
+    phone = {"turn": 90, "moments": [0, 0.1, 0.7, 0.8, 2, 2.1], "options": {"movflags": "faststart"}}
+    with tempfile.TemporaryDirectory() as name:
+        for ending, more in [*((ending, {"rate": 2}) for ending in endings), ("mp4", phone)]:
+            yield filming.film(Path(name, f"clip.{ending}"), pictures, second=0, **more).read_bytes()
+
+
+def read_clip(file):
+    """As an answer, an example and the review page do. The rows must be fit for JSON."""
+    taken = taken_of(Sample(file))
+    json.dumps([taken.clock(), taken.clock(taken.length), taken.length], allow_nan=False)
+    moments, _ = example_moments(file)
+    for sample in frames_at(file, moments):
+        json.dumps(sample.time, allow_nan=False)
+        sample.picture()
+    Sample(file, time=moments[-1]).picture()
+
+
 def hang(*_):
     raise Finding("a hang")
 
@@ -201,6 +228,8 @@ def attempt(file, generator):
     if file.suffix == ".image":
         read_capture(file.read_bytes())
         decode(file, reading=find_reading([file]))
+    elif file.suffix == ".mp4":
+        read_clip(generator.choice([file, file.read_bytes()]))  # `serve` is given the content
     elif file.name == "input.boxes.folder.zip":
         find_examples(file, split="train", with_boxes=True)
     else:
@@ -214,6 +243,7 @@ def attempt(file, generator):
 
 def main(reader, seconds="600", seed="0"):
     (ending, sound), generator = seeds(reader), random.Random(int(seed))
+    sound = list(sound)
     work = Path(tempfile.mkdtemp(prefix=f"fuzz-{reader}-"))
     file = packing.write(work / "set", tables.NAMES) / f"input.{ending}"
     tempfile.tempdir = str(work / "unpacked")

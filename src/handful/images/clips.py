@@ -186,6 +186,19 @@ class Clip:
                 yield from self._stream.decode(None)
 
 
+class _Seekable:
+    """A damaged index may point anywhere. FFmpeg copes with a seek that fails, but not with one that raises."""
+
+    def __init__(self, stream: BinaryIO) -> None:
+        self.read, self.tell, self._seek = stream.read, stream.tell, stream.seek
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        try:
+            return self._seek(offset, whence)
+        except (OSError, OverflowError, ValueError):
+            return -1
+
+
 @contextmanager
 def open_clip(source: ClipInput) -> Iterator[Clip]:
     """Open a file, or its content.
@@ -209,7 +222,8 @@ def open_clip(source: ClipInput) -> Iterator[Clip]:
         stream.seek(0)
         allowed = {"protocol_whitelist": "none", "format_whitelist": kind}
         try:
-            with av.open(stream, "r", format=kind, container_options=allowed, metadata_errors="replace") as container:
+            options: dict[str, Any] = {"format": kind, "container_options": allowed, "metadata_errors": "replace"}
+            with av.open(_Seekable(stream), "r", **options) as container:
                 yield Clip(source, container, kind)
         except av.FFmpegError as error:
             raise UnreadableImageError("the clip is cut off or damaged, and no frame can be read") from error

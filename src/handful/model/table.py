@@ -56,7 +56,7 @@ class ExampleTable:
         patches: What is kept of the example's patch tokens, if the featurizer gives any; otherwise None.
         studies: What else the task has worked out from the image and needs in order to fit again, or None.
         boxes: The part of the image that is the example, as x0, y0, x1 and y1; or None for all of it.
-        paths: The file on this machine, or None. The model file does not keep it.
+        paths: The file on this machine, a `FrameInClip`, or None. The model file does not keep it.
     """
 
     embeddings: np.ndarray
