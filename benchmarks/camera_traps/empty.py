@@ -5,6 +5,7 @@
 A model is fitted on one camera and run by event on the other. Then animals of 1% to 3% of the frame are pasted, as
 soft ellipses, into single empty frames of both cameras. Each is cut from the camera that the model has not seen, and
 suits the frame's day or night. The fitted camera's frames are examples, so no novelty comes from their background.
+Last comes the hardest case: such an animal that does not move at all through a burst of the other camera.
 
 The labels are model-labelled, a trigger of three photos at a time. `SOMETHING` includes animals of which only an eye
 or a rump shows, and the people who set the cameras up.
@@ -21,7 +22,7 @@ from PIL import Image, ImageDraw, ImageFilter
 from benchmarks.output import print_rows
 from handful import ImageClassifier
 
-SOMETHING = {"SDZG_1": {0, 1, 4, 12, 15, 16, 17, 18, 19}, "SDZG_2": {0, 1, 5, 6, 14, 15, 16}}
+SOMETHING = {"SDZG_1": {0, 1, 4, 5, 12, 15, 16, 17, 18, 19}, "SDZG_2": {0, 1, 5, 6, 14, 15, 16}}
 # By camera and by whether it is night: the number of a photo, and the box of its animal.
 ANIMALS = {
     ("SDZG_1", False): [(55, (240, 290, 400, 420))],
@@ -32,8 +33,10 @@ ANIMALS = {
 PASTED = 30  # into the frames of each camera
 
 
-def with_animal(frame: Path, camera: str, photos: list[Path], random: np.random.Generator) -> Image.Image:
-    scene = Image.open(frame).convert("RGB")
+def with_animal(frames: list[Path], camera: str, photos: list[Path], random: np.random.Generator) -> list[Image.Image]:
+    """The frames, with their times, and with one animal at the same place in each."""
+    scenes = [Image.open(frame) for frame in frames]
+    scene = scenes[0]
     is_night = bool(np.ptp(np.asarray(scene.crop((0, 0, 640, 440))), axis=-1).mean() < 2)
     number, box = ANIMALS[camera, is_night][random.integers(len(ANIMALS[camera, is_night]))]
     animal = Image.open(photos[number]).convert("RGB").crop(box)
@@ -43,17 +46,22 @@ def with_animal(frame: Path, camera: str, photos: list[Path], random: np.random.
     mask = Image.new("L", animal.size)
     ImageDraw.Draw(mask).ellipse((1, 1, animal.width - 2, animal.height - 2), fill=255)
     place = int(random.integers(scene.width - animal.width)), int(random.integers(140, 450 - animal.height))
-    scene.paste(animal, place, mask.filter(ImageFilter.GaussianBlur(2)))
-    return scene
+    for scene in scenes:
+        scene.paste(animal, place, mask.filter(ImageFilter.GaussianBlur(2)))
+    return scenes
+
+
+def labels_of(root: Path) -> dict[Path, str]:
+    return {
+        photo: "animal" if number // 3 in triggers else "empty"
+        for camera, triggers in SOMETHING.items()
+        for number, photo in enumerate(sorted((root / camera).glob("*.JPG")))
+    }
 
 
 def measure(root: Path) -> Iterator[dict[str, object]]:
-    photos = {camera: sorted((root / camera).glob("*.JPG")) for camera in SOMETHING}
-    label = {
-        photo: "animal" if number // 3 in SOMETHING[camera] else "empty"
-        for camera, own in photos.items()
-        for number, photo in enumerate(own)
-    }
+    label = labels_of(root)
+    photos = {camera: [photo for photo in label if photo.parent.name == camera] for camera in SOMETHING}
     random = np.random.default_rng(1)
     for fitted, other in (tuple(SOMETHING), tuple(SOMETHING)[::-1]):
         model = ImageClassifier(empty="empty", miss_rate=0.05)
@@ -65,8 +73,12 @@ def measure(root: Path) -> Iterator[dict[str, object]]:
         outcomes = {f"{kind} events of the other camera": called[kind] for kind in called}
         for camera, name in ((fitted, "fitted"), (other, "other")):
             frames = random.choice([photo for photo in photos[camera] if label[photo] == "empty"], PASTED)
-            answers = model.classify([with_animal(frame, other, photos[other], random) for frame in frames])
+            answers = model.classify([with_animal([frame], other, photos[other], random)[0] for frame in frames])
             outcomes[f"small animals in frames of the {name} camera"] = [one.label == "empty" for one in answers]
+        bursts = [photos[other][start : start + 3] for start in range(0, len(photos[other]), 3)]
+        still = [with_animal(burst, other, photos[other], random) for burst in 2 * bursts if label[burst[0]] == "empty"]
+        events = [event for burst in still for event in model.classify(burst, per="event")]
+        outcomes["small still animals in bursts of the other camera"] = [event.label == "empty" for event in events]
         for asked, empty in outcomes.items():
             yield {"fitted_on": fitted, "asked": asked, "total": len(empty), "called_empty": sum(empty)}
 

@@ -1,14 +1,30 @@
 """Empty frames at a stated miss rate."""
 
+from dataclasses import replace
+from functools import partial, reduce
+from itertools import permutations
+
 import numpy as np
 import pytest
 from PIL import Image
 
 import handful
 from handful.errors import InputError
+from handful.model.events import joined
 from handful.tasks.screening import trials
-from handful.tasks.screening.novelty import Memory, limit_for, varied_spots
+from handful.tasks.screening.motion import joined_scenes, scene_of
+from handful.tasks.screening.novelty import (
+    SAMPLE_SPOTS,
+    Memory,
+    even_sample,
+    in_spots,
+    novelties_of,
+    spots_in,
+    varied_spots,
+)
+from handful.tasks.screening.rule import limit_for
 from tests.clips.filming import table
+from tests.release import format_3
 
 
 def test_the_limit_is_the_lowest_of_nineteen_scores_at_five_percent():
@@ -23,17 +39,40 @@ def test_the_limit_loses_the_asked_share_of_new_scores():
     assert 0.035 < lost < 0.065
 
 
+GROUND, FUR = np.array([[100, 0], [0, 100]], np.int8)
+
+
 def test_novelty_is_the_mean_distance_of_the_oddest_block_and_survives_storing():
-    ground, fur = np.array([[100, 0], [0, 100]], np.int8)
-    scene = np.tile(ground, (12, 16, 1))
-    memory, visited = Memory([varied_spots(scene)], [7], width=2), scene.copy()
-    visited[3, 4:6] = visited[4, 4] = fur
-    assert memory.of_frame(scene) == pytest.approx(0, abs=1e-5)
-    assert memory.of_frame(visited) == pytest.approx(0.75, abs=1e-5)
-    assert memory.of_spots(np.frombuffer(varied_spots(visited), np.int8).reshape(-1, 4, 2)) == pytest.approx(
-        0.75, abs=1e-5
-    )
+    scene = np.tile(GROUND, (12, 16, 1))
+    memory, visited = Memory.of([varied_spots(scene)], [7], width=2), scene.copy()
+    visited[3:5, 4:7] = FUR
+    whole, kept = memory.distances(visited), memory.distances(spots_in(varied_spots(visited), 2))
+    assert novelties_of(even_sample(whole), in_spots(whole)) == pytest.approx((6 / 9, 6 / 9), abs=1e-5)
+    assert novelties_of(kept[:SAMPLE_SPOTS], kept[SAMPLE_SPOTS:]) == pytest.approx((6 / 9, 6 / 9), abs=1e-5)
     assert memory.distances(scene, without=7).min() == 2
+
+
+def test_a_frame_that_is_all_animal_is_not_taken_for_a_new_scene():
+    assert novelties_of(np.full((4, 9), 0.2), np.full((9, 9), 0.5)) == pytest.approx((0.45, 0.3))
+    assert novelties_of(np.full((4, 9), 1.2), np.full((9, 9), 1.2)) == pytest.approx((0.9, 0.9))
+
+
+def test_of_two_equally_new_patches_the_one_like_the_animals_is_odder():
+    ground, fur, post = 100 * np.eye(3, dtype=np.int8)
+    memory, patches = Memory(np.tile(ground, (9, 1))), np.array([ground, fur, post])
+    oddness = memory.oddness(patches, memory.discriminants(fur / 100), memory.distances(patches))
+    assert oddness == pytest.approx([0, 1 + 0.5, 1 + 0.25], abs=1e-4)
+
+
+def test_a_scene_changes_by_what_comes_or_goes_and_not_by_light_or_a_post():
+    first = np.zeros((6, 8))
+    first[:2, :2] = 0.75
+    later = first + 0.25
+    scene, change = joined_scenes(scene_of(first), scene_of(later))
+    assert change == 0
+    later[4:, 6:] += 0.5
+    scene, change = joined_scenes(scene, scene_of(later))
+    assert (change, joined_scenes(scene, scene_of(first))[1]) == (0.5, 0.5)
 
 
 def test_a_trials_animal_covers_one_to_three_percent():
@@ -49,6 +88,39 @@ def test_options_that_cannot_work_are_refused(run, patterns, tmp_path):
     fit = "fit", patterns, "-o", tmp_path / "model"
     assert "--empty" in run(*fit, "--miss-rate", "0.1", status=2).err
     assert "ant, bee" in run(*fit, "--empty", "nothing", status=1).err
+
+
+@pytest.fixture(scope="module")
+def stored():
+    return handful.load(format_3.FOLDER / "screening.handful")._model
+
+
+def test_a_loaded_model_takes_its_memory_and_limits_from_its_file(stored):
+    """Without its examples' patches, nothing could be worked out again."""
+    (features,) = stored.featurizer.features_of_all([format_3.QUERIES[0]])
+    bare = replace(stored, table=replace(stored.table, studies=None, patches=None))
+    assert bare.predict(features) == stored.predict(features)
+    assert stored.with_rate(0.3).rule.empty_below == stored.rule.empty_below > 0
+
+
+def test_frames_that_may_be_empty_are_so_together_only_if_nothing_moves(stored):
+    (features,) = stored.featurizer.features_of_all([format_3.QUERIES[0]])
+    novelty, empty = stored.predict(features).novelty, stored.options.empty
+
+    def frame(empty_below, still_below):
+        model = replace(stored, rule=replace(stored.rule, empty_below=empty_below, still_below=still_below))
+        return model.row(model.predict(features)) | {"closest": empty}
+
+    def labels_of(*frames):
+        return {reduce(partial(joined, stored), order)["label"] for order in permutations(frames)}
+
+    sure, doubtful, odd = frame(novelty + 0.01, -9), frame(-9, 9), frame(-9, -9) | {"status": "unknown", "label": None}
+    moved = np.zeros(features.tokens.shape[:2])
+    moved[:2, :2] = 1.5
+    moving, wide = sure | {"scene": scene_of(moved)}, sure | {"scene": scene_of(np.zeros((4, 9)))}
+    assert (sure["label"], doubtful["label"]) == (empty, None)
+    assert labels_of(doubtful, doubtful, sure) == labels_of(sure, wide) == {empty}
+    assert labels_of(sure, sure, moving) == labels_of(doubtful, doubtful, odd) == labels_of(doubtful, wide) == {None}
 
 
 def test_a_small_animal_in_a_real_frame_goes_to_a_person(run, image_set, tmp_path, monkeypatch):

@@ -4,7 +4,8 @@ import csv
 import json
 import pickle
 from datetime import datetime
-from itertools import pairwise
+from functools import partial, reduce
+from itertools import pairwise, permutations
 
 import numpy as np
 import pytest
@@ -14,7 +15,9 @@ from PIL import ExifTags, Image
 
 import handful
 from handful.errors import InputError
-from handful.model.events import Taken, find_events
+from handful.heads import HeldOut
+from handful.heads.threshold import threshold_for
+from handful.model.events import Taken, event_threshold, find_events, is_rejected, joined
 from tests import making
 from tests.clips.filming import photo, table
 
@@ -145,6 +148,53 @@ def test_the_share_of_rejected_events_does_not_grow_with_their_length(model_file
     alone = rejected([[view] for view in views])
     assert rejected([[view, *empties[2 * n : 2 * n + 2]] for n, view in enumerate(views)]) <= alone <= 0.12
     assert rejected([empties[start : start + 40] for start in range(0, 240, 40)]) == 0
+
+
+def test_the_threshold_for_events_is_the_quantile_of_each_groups_best_view():
+    held_out = HeldOut(
+        np.array([9.0, 1, 2, 8, 3]), np.array([0.5, 0.5, 0.5, 0.5, 1]), {"group": np.array([7, 7, 4, 4, 0])}
+    )
+    assert [event_threshold(held_out, rate, 99) for rate in (0.25, 0.5)] == [3, 2]
+    assert event_threshold(HeldOut(held_out.scores, held_out.weights), 0.25, 99) == 99
+
+
+@pytest.mark.parametrize("variation", [0.3, 1.0])
+def test_simulated_events_are_rejected_at_the_asked_rate_and_longer_ones_no_more(variation):
+    random, rejected = np.random.default_rng(0), {name: [] for name in ("one", "alike", "burst", "long", "as photos")}
+    for _ in range(150):
+        scores = random.normal(size=(200, 1)) + variation * random.normal(size=(200, 100))
+        held_out = HeldOut(scores[:99, :4].ravel(), np.full(396, 0.25), {"group": np.arange(396) // 4})
+        limits, new = (threshold_for(held_out, 0.1, 0).value, event_threshold(held_out, 0.1, 0)), scores[99:]
+        for name, views in {"one": new[:, :1], "alike": new[:, [0] * 50], "burst": new[:, :4], "long": new}.items():
+            rejected[name] += [is_rejected(*both, *limits) for both in zip(views.min(1), views.max(1), strict=True)]
+        rejected["as photos"] += (new[:, :4].min(1) > limits[0]).tolist()
+    share = {name: np.mean(outcomes) for name, outcomes in rejected.items()}
+    assert 0.085 < share["one"] == share["alike"] < 0.105
+    assert share["as photos"] < 0.06
+    assert 0.08 < share["burst"] < 0.105
+    assert share["long"] < share["burst"]
+
+
+def test_a_stored_model_holds_several_views_to_the_threshold_of_its_bursts(tmp_path):
+    random, labels = np.random.default_rng(0), np.repeat(["ant", "bee", "empty"], 60)
+    vectors = random.normal(size=(3, 32)).repeat(60, 0) + 0.7 * random.normal(size=(180, 32))
+    fitted = handful.EmbeddingClassifier(false_reject_rate=0.2).fit(vectors, labels, groups=np.arange(180) // 4)
+    fitted.save(tmp_path / "model.handful")
+    model = handful.load(tmp_path / "model.handful")._model
+    of_images, of_events = model.rule.unknown_above, event_threshold(model.held_out, 0.2, np.inf)
+    assert of_events < of_images
+
+    def view(score, label="ant"):
+        status, named = ("known", label) if score <= of_images else ("unknown", None)
+        return {"status": status, "label": named, "closest": label, "confidence": 0.9, "unknown_score": score}
+
+    def labels_of(*views):
+        return {reduce(partial(joined, model), order)["label"] for order in permutations(views)}
+
+    good, borderline, poor = of_events - 0.001, (of_events + of_images) / 2, of_images + 0.001
+    assert labels_of(view(borderline), view(borderline), view(poor, "empty")) == {"ant"}
+    assert labels_of(view(borderline), view(poor), view(good, "empty")) == {None}
+    assert labels_of(view(borderline), view(poor), view(good)) == {"ant"}
 
 
 @given(st.lists(st.tuples(st.sampled_from("ab"), st.none() | st.integers(0, 500)), max_size=30), st.integers(0, 90))

@@ -50,7 +50,8 @@ class HeldOut:
     Attributes:
         scores: (tested,) unknown scores, or others that grow with doubt if the task's rule expects them.
         weights: (tested,) how much each counts. The shots of one object share a weight of 1.
-        details: Further (tested,) arrays by name, for the task's rule.
+        details: Further (tested,) arrays by name, for the task's rule. With each score's `group`, events get a
+            limit of their own.
         rows: (tested,) the example to which each score belongs, if the head says so. A model file does not keep it.
     """
 
@@ -133,4 +134,4 @@ def hold_out_in_folds(
         scores.extend(head.score(state_of(rest), examples.embeddings[asked])[1])
         rows.extend(np.flatnonzero(asked).tolist())
     weights = shares_of(examples.group_ids[rows]) if examples.has_groups else np.ones(len(scores))
-    return HeldOut(np.array(scores, np.float64), weights, rows=np.array(rows, int))
+    return HeldOut(np.array(scores, np.float64), weights, {"group": examples.group_ids[rows]}, np.array(rows, int))

@@ -92,4 +92,4 @@ class OthersHead(WrappingHead):
             own, among = self._learn(examples, trusted & rest) | {"ceiling": ceiling}, asked[found.rows]
             queries = examples.embeddings[found.rows[among]].astype(np.float64)
             scores[among] = self._raised(own, queries, scores[among], handicap)
-        return HeldOut(scores, found.weights, rows=found.rows)
+        return HeldOut(scores, found.weights, found.details, found.rows)

@@ -8,7 +8,7 @@ import numpy as np
 
 from handful.features.samples import Sample
 from handful.metrics.testing import TestRun
-from handful.model.events import empty_class, find_events, joined, taken_of
+from handful.model.events import as_decided, empty_class, find_events, joined, row_to_fold, taken_of
 
 
 def by_event(run: TestRun, columns: Mapping[str, Sequence[str]], gap: float) -> tuple[TestRun, list[int]]:
@@ -22,14 +22,18 @@ def by_event(run: TestRun, columns: Mapping[str, Sequence[str]], gap: float) -> 
         taken_of(Sample(answer.path or ""), {name: cells[row] for name, cells in columns.items()}, labels[row])
         for row, answer in enumerate(run.answers)
     ]
-    deciding, labelled_as = [], []
+    deciding, labelled_as, answers = [], [], []
     for event in find_events(files, gap):
         for label in dict.fromkeys(labels[row] for row in event if labels[row] != empty) or [empty]:
-            rows = [model.row(run.answers[row]) | {"index": row} for row in event if labels[row] in (label, empty)]
-            deciding.append(reduce(partial(joined, model), rows)["index"])
+            own = [row for row in event if labels[row] in (label, empty)]
+            best = reduce(
+                partial(joined, model), (row_to_fold(model, run.answers[row]) | {"index": row} for row in own)
+            )
+            deciding.append(best["index"])
+            answers.append(as_decided(run.answers[best["index"]], best))
             labelled_as.append(next(row for row in event if labels[row] == label))
     images = replace(run.images[deciding], labels=run.images.labels[labelled_as])
     note = f"The figures count {len(deciding):,} events, which the {len(files):,} files form."
-    events = replace(run, images=images, answers=[run.answers[row] for row in deciding], notes=[*run.notes, note])
+    events = replace(run, images=images, answers=answers, notes=[*run.notes, note])
     vars(events)["groups"] = run.groups[np.array(deciding)]  # Among fewer images, other groups would be found.
     return events, deciding

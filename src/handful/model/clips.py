@@ -9,7 +9,7 @@ from handful.features.clips import changing_frames
 from handful.features.samples import Features, Sample
 from handful.images import ImageInput
 from handful.images.clips import open_clip
-from handful.model.events import joined
+from handful.model.events import FOLDED, as_decided, joined
 from handful.model.model import Model
 from handful.model.rule import Prediction
 
@@ -83,7 +83,11 @@ class FileAnswer:
         return self._is_read and not self._waiting
 
     def finished(self) -> "FileAnswer":
+        if len(self._about.get("clip", {}).get("moments", ())) > 1:  # If one frame stands for all, nothing has moved.
+            self.row = joined(self._model, self.row, self.row)
         self.row = self.row | self._about
+        if any(name in self.row for name in FOLDED):
+            self.prediction = as_decided(self.prediction, self.row)
         return self
 
 

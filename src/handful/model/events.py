@@ -1,8 +1,8 @@
 """Events: one camera's files that follow each other closely, with one answer from all their frames.
 
 The answer of several frames is that of the frame that says most, which the task chooses. A classifier takes the best
-view of a class. An event is then unknown only if all its views are, so the rate that holds for one view is an upper
-bound for an event of any length.
+view of a class. The best of several views scores lower than one image does, so its threshold comes from the best
+view of each held-out group of examples. Further views can only lower the best score.
 """
 
 import re
@@ -16,17 +16,21 @@ from math import isfinite
 from numbers import Real
 from pathlib import PurePath
 from typing import Any
+from weakref import WeakKeyDictionary
 
+import numpy as np
 from PIL import Image
 
 from handful.errors import InputError, UnreadableImageError
 from handful.features.samples import Sample
+from handful.heads import HeldOut
+from handful.heads.threshold import threshold_for
 from handful.image_files import read_bytes
 from handful.images.capture import Capture, read_capture
 from handful.images.clips import open_clip
 from handful.model.model import Model
 from handful.model.options import label_text
-from handful.model.rule import Status
+from handful.model.rule import Prediction, Status
 from handful.sources import as_given
 from handful.sources.source import header_key, loose_spelling
 
@@ -34,6 +38,7 @@ Row = dict[str, Any]
 
 DEFAULT_GAP = 60.0  # seconds
 COLUMNS = ("event", "folder", "camera", "start", "end", "files", "warning")
+FOLDED = ("views", "scene")  # what a row keeps of all its frames, so that it can be folded with further ones
 EMPTY_NAMES = frozenset({"empty", "blank", "nothing", "none", "background", "no animal", "false trigger"})
 _EPOCH = datetime(1970, 1, 1)
 _CARD_FOLDER = re.compile(r"DCIM|\d{3}[A-Z_][A-Z0-9_]{4}")  # A camera goes on in 101EK113 when 100EK113 is full.
@@ -145,19 +150,91 @@ def find_events(files: Sequence[Taken], gap: float = DEFAULT_GAP) -> list[list[i
     return events
 
 
-def view_weight(model: Model, row: Row) -> tuple[int, float, float]:
-    """How much a classifier's frame says about its event.
+def event_threshold(held_out: HeldOut, rate: float, default: float) -> float:
+    """The conformal quantile of each held-out group's lowest score. Without groups, it is `default`."""
+    if "group" not in held_out.details:
+        return default
+    groups, group = np.unique(held_out.details["group"], return_inverse=True)
+    lowest = np.full(len(groups), np.inf)
+    np.minimum.at(lowest, group, held_out.scores)
+    return threshold_for(HeldOut(lowest, np.bincount(group, held_out.weights)), rate, default).value
 
-    A view of a class comes first, then an unknown one, and an empty one last. A frame that is rejected but is closest
-    to the empty class says least, or else a long empty clip would always be unknown. Among equals, the frame wins that
-    is both surely named and typical of the examples.
+
+def is_rejected(lowest: float, highest: float, of_images: float, of_events: float) -> bool:
+    """For an event, from the lowest and the highest unknown score of its views, and the two thresholds.
+
+    A single view, or a run of alike ones, has had no advantage from the choice of the best. So the stricter threshold
+    holds only once some view is rejected as an image.
     """
-    is_empty, is_known = row["closest"] == empty_class(model), row["status"] == Status.KNOWN
-    if row["unknown_score"] is None:  # It lies far outside an instrument's scale.
-        return -1, 0.0, 0.0
-    scores, weights = model.held_out.scores, model.held_out.weights
-    typicality = (weights[scores >= row["unknown_score"]].sum() + 1) / (weights.sum() + 1)  # a conformal p-value
-    return 2 * (not is_empty) + is_known, float(row["confidence"] * typicality) * is_known, -row["unknown_score"]
+    return highest > of_images and lowest > min(of_events, of_images)
+
+
+class Views:
+    """Folds the rows of a classifier's frames. The result's `views` has each class's lowest and highest score."""
+
+    def __init__(self, model: Model) -> None:
+        self._of_images, self._held_out = model.rule.unknown_above, model.held_out
+        self.empty = empty_class(model)
+        # Without an empty class, a frame without the animal cannot be told from a poor view of it.
+        self._of_events = self._of_images
+        if self.empty is not None:
+            self._of_events = event_threshold(model.held_out, model.false_reject_rate, self._of_images)
+
+    def is_named(self, row: Row) -> bool:
+        """Whether a frame, taken as an image, shows a class that is not the empty one."""
+        score = row["unknown_score"]
+        return score is not None and score <= self._of_images and row["closest"] != self.empty
+
+    def _weight(self, row: Row) -> tuple[int, float, float]:
+        """How much a frame says about its event.
+
+        A view of a class comes first, then an unknown one, and an empty one last. A frame that is rejected but is
+        closest to the empty class says least, or else a long empty clip would always be unknown. Among equals, the
+        frame wins that is both surely named and typical of the examples.
+        """
+        if (score := row["unknown_score"]) is None:  # It lies far outside an instrument's scale.
+            return -1, 0.0, 0.0
+        scores, weights, is_known = self._held_out.scores, self._held_out.weights, score <= self._of_images
+        typicality = (weights[scores >= score].sum() + 1) / (weights.sum() + 1)  # a conformal p-value
+        return 2 * (row["closest"] != self.empty) + is_known, float(row["confidence"] * typicality) * is_known, -score
+
+    def best(self, first: Row, second: Row) -> Row:
+        """The better view, with the status of both together."""
+        row = max(first, second, key=self._weight) | {"views": self.ranges(first, second)}
+        if not self.is_named(row):
+            return row
+        lowest, highest = row["views"][str(row["closest"])]
+        if is_rejected(lowest, highest, self._of_images, self._of_events):
+            return row | {"status": Status.UNKNOWN, "label": None}
+        return row | {"status": Status.KNOWN, "label": row["closest"]}
+
+    @staticmethod
+    def ranges(*rows: Row) -> dict[str, list[float]]:
+        scores: dict[str, list[float]] = defaultdict(list)
+        for row in (row for row in rows if row["unknown_score"] is not None):
+            for label, own in (row.get("views") or {str(row["closest"]): [row["unknown_score"]]}).items():
+                scores[label] += own
+        return {label: [min(own), max(own)] for label, own in scores.items()}
+
+
+_views: WeakKeyDictionary[Model, Views] = WeakKeyDictionary()
+
+
+def views_of(model: Model) -> Views:
+    if model not in _views:
+        _views[model] = Views(model)
+    return _views[model]
+
+
+def as_decided(prediction: Prediction, row: Row) -> Prediction:
+    """The deciding frame's prediction, with the status of all the frames that are folded into its row."""
+    folded = {name: row[name] for name in FOLDED if name in row}
+    return replace(prediction, status=row["status"], label=row["label"]).keeping({**prediction.outputs, **folded})
+
+
+def row_to_fold(model: Model, prediction: Prediction) -> Row:
+    """The reverse of `as_decided`."""
+    return model.row(prediction) | {name: prediction.outputs[name] for name in FOLDED if name in prediction.outputs}
 
 
 def also_seen(model: Model, event: Row) -> str | None:

@@ -86,11 +86,11 @@ def audit_table(
         unknown_clusters=unknown_clusters,
     )
     if solution.held_out is None and (carried := carried_over(earlier, model, merged.row)):
-        return carried, lambda: carried
+        return carried, lambda: task.completed(carried)
 
     def calibrate() -> Model:
         calibrated = model.calibrated_by(solution.held_out or head.held_out(merged.examples, solution))
-        return with_stages(calibrated, head, merged)
+        return task.completed(with_stages(calibrated, head, merged))
 
     return model, calibrate
 

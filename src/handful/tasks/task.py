@@ -24,7 +24,7 @@ from handful.metrics.evaluation import evaluate
 from handful.metrics.suspects import needing_attention
 from handful.metrics.testing import TestRun, run_test
 from handful.model.audit import COLUMNS, Audit, audit_of
-from handful.model.events import also_seen, view_weight
+from handful.model.events import also_seen, views_of
 from handful.model.groups import Merged, grouping_of, merge_copies
 from handful.model.listing import GivenExamples
 from handful.model.model import Model
@@ -159,6 +159,10 @@ class Task:
     def audit(self, examples: ExampleTable, merged: Merged, fit: Fit, pipeline: Pipeline) -> Audit:
         return audit_of(examples, merged, fit, pipeline.featurizer.reading)
 
+    def completed(self, model: Model) -> Model:
+        """The calibrated model, with whatever the task fits from its audit."""
+        return model
+
     # Predictions
 
     def inputs(
@@ -191,7 +195,7 @@ class Task:
 
     def deciding(self, model: Model, first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
         """Of two readable frames of a clip or an event, the row that answers for both. Ties go to the first."""
-        return max(first, second, key=lambda row: view_weight(model, row))
+        return views_of(model).best(first, second)
 
     def event_columns(self, columns: Sequence[str]) -> list[str]:
         """Those of `event_records`, from those of a file."""

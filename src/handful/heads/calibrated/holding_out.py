@@ -37,7 +37,8 @@ def hold_out(layers: Layers, members: Members) -> HeldOut:
             return _unknown_scores(layers, members, rows, ~np.isin(group_ids, group_ids[rows]))
 
         scores, asked = np.concatenate(side_by_side(score_fold, folds)), np.concatenate(folds)
-    return HeldOut(scores, members.belief[asked].sum(1) * shares_of(group_ids[asked]), rows=asked)
+    weights = members.belief[asked].sum(1) * shares_of(group_ids[asked])
+    return HeldOut(scores, weights, {"group": group_ids[asked]}, asked)
 
 
 def _worth_asking(members: Members) -> np.ndarray:

@@ -1,34 +1,38 @@
 """Screening as a task: a classifier whose empty class is given only to frames without an odd spot."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from handful.errors import InputError
 from handful.features.samples import Features, Sample
 from handful.heads.patches import TABLE_BYTES
-from handful.heads.threshold import Threshold
 from handful.metrics.estimate import Estimate
-from handful.metrics.tally import Share
 from handful.metrics.testing import as_text
-from handful.model.events import empty_class, view_weight
+from handful.model.events import views_of
 from handful.model.model import Model
-from handful.model.options import DEFAULT_MISS_RATE, FitOptions, label_text
+from handful.model.options import FitOptions, label_text
 from handful.model.pipeline import Pipeline
 from handful.model.rule import Prediction, Status
 from handful.model.table import ExampleTable, objects
 from handful.progress import Progress, silent
 from handful.report.words import counted, percent, share_text, some_of
 from handful.tasks.classification import Classification
-from handful.tasks.screening.novelty import SAMPLE_SPOTS, Memory, SpotFeaturizer, limit_for, spots_in, varied_spots
-from handful.tasks.screening.trials import TRIALS, add_trials, trials_in
+from handful.tasks.screening.motion import joined_scenes, scene_of
+from handful.tasks.screening.novelty import (
+    SAMPLE_SPOTS,
+    SPOT,
+    SpotFeaturizer,
+    even_sample,
+    in_spots,
+    novelties_of,
+    varied_spots,
+)
+from handful.tasks.screening.rule import ScreeningRule, asked_miss_rate, oddness_of, rule_of, saved, with_screen
+from handful.tasks.screening.trials import TRIALS, add_trials
 from handful.tasks.task import Listing
-
-MOST_SCORED = 400  # examples of each kind, for the limit and for the share of work that it saves
 
 
 @dataclass(frozen=True)
@@ -36,65 +40,14 @@ class ScreenedFrame(Prediction):
     """A frame that is closest to the empty class, but is not surely empty, is unknown.
 
     Attributes:
-        novelty: How unlike every empty example its oddest spot is.
+        novelty: How unlike the empty examples, and how like the others, its oddest spot is.
     """
 
     novelty: float | None = None
 
 
-class Screen:
-    """What follows from a model's table: the memory of its empty examples, and the limit on the novelty.
-
-    Attributes:
-        events: The limit that the examples of other classes give. A group of them is one event.
-        trials: The limit that the small animals give.
-    """
-
-    def __init__(self, model: Model) -> None:
-        self._examples, self._groups = examples, groups = model.examples, model.audit.group
-        self._width = examples.embeddings.shape[1]
-        self.empty = empty_class(model)
-        is_empty = examples.labels == self.empty
-        # An empty example that the audit doubts may hold an animal. A doubted animal may just be small, so it counts.
-        self._empty_rows = np.flatnonzero(examples.readable & is_empty & ~model.audit.suspect)
-        self.memory = Memory(
-            examples.studies[self._empty_rows].tolist(), groups[self._empty_rows].tolist(), self._width
-        )
-        rate = DEFAULT_MISS_RATE if model.options.miss_rate is None else model.options.miss_rate
-        others = np.flatnonzero(examples.readable & ~is_empty)
-        self.events = limit_for(self._of_events(others), rate)
-        group_of = dict(zip(examples.hashes, groups.tolist(), strict=True))
-        trials = (trial for kept in filter(None, examples.patches[others]) for trial in trials_in(kept, self._width))
-        self.trials: Threshold = limit_for((self.memory.of_spots(s, group_of.get(host)) for host, s in trials), rate)
-        self.limit = min(self.events.value, self.trials.value if self.trials.rate is not None else np.inf)
-        if not len(self._empty_rows):
-            self.limit = -np.inf
-
-    def _of_events(self, rows: np.ndarray) -> list[float]:
-        """Each group's highest novelty, with that group left out of the memory."""
-        members = defaultdict(list)
-        for row in rows.tolist():
-            members[int(self._groups[row])].append(row)
-        chosen = list(members.items())[:: len(rows) // MOST_SCORED + 1]
-        studies = self._examples.studies
-        return [
-            max(self.memory.of_spots(spots_in(studies[row], self._width), group) for row in own)
-            for group, own in chosen
-        ]
-
-    def saved(self) -> Share:
-        """The share of empty events that is below the limit."""
-        passed = np.array(self._of_events(self._empty_rows)) < self.limit
-        return Share.of(passed, np.arange(len(passed)))
-
-
-_screens: WeakKeyDictionary[Model, Screen] = WeakKeyDictionary()
-
-
-def screen_of(model: Model) -> Screen:
-    if model not in _screens:
-        _screens[model] = Screen(model)
-    return _screens[model]
+def _called(is_empty: bool, empty: Any) -> dict[str, Any]:
+    return {"status": Status.KNOWN, "label": empty} if is_empty else {"status": Status.UNKNOWN, "label": None}
 
 
 class Screening(Classification):
@@ -102,7 +55,7 @@ class Screening(Classification):
 
     name = "screening"
     answers_in_stages = False  # A small animal needs every patch.
-    featurizer, prediction = SpotFeaturizer, ScreenedFrame
+    featurizer, rule, prediction = SpotFeaturizer, ScreeningRule, ScreenedFrame
     merges_near_copies = False  # A small animal is all that tells its frame from an empty one.
     probes_backgrounds = False
     lacks = ("review", "export")
@@ -138,38 +91,57 @@ class Screening(Classification):
         return table
 
     def kept(self, table: ExampleTable) -> ExampleTable:
-        spot = 4 * table.embeddings.shape[1]
+        spot = SPOT * table.embeddings.shape[1]
         most = max(TABLE_BYTES // len(table) // spot, 2 * SAMPLE_SPOTS) * spot
         return replace(table, studies=objects(study and study[:most] for study in table.studies))
+
+    def completed(self, model: Model) -> Model:
+        return with_screen(model)
 
     # Predictions
 
     def predict(self, model: Model, features: Features) -> Prediction:
         """The novelty alone says what is empty, since the classifier often takes a new camera's scene for an animal."""
         assert features.tokens is not None
-        screen, named = screen_of(model), super().predict(model, features)
-        novelty = screen.memory.of_frame(features.tokens)
-        changes: dict[str, Any] = {"novelty": novelty}
-        if novelty < screen.limit:
-            chance = float(named.outputs["probabilities"][model.classes.tolist().index(screen.empty)])
-            changes |= {"status": Status.KNOWN, "label": screen.empty, "closest": screen.empty, "confidence": chance}
-        elif named.label == screen.empty:
-            changes |= {"status": Status.UNKNOWN, "label": None}
-        return replace(named, **changes).keeping(named.outputs)
+        empty, named, rule = views_of(model).empty, super().predict(model, features), rule_of(model)
+        oddness = oddness_of(model, features.tokens)
+        alone, if_still = novelties_of(even_sample(oddness), in_spots(oddness))
+        changes: dict[str, Any] = {"novelty": alone}
+        outputs = dict(named.outputs)
+        if alone < rule.empty_below or if_still < rule.still_below:
+            chance = float(outputs["probabilities"][model.classes.tolist().index(empty)])
+            changes |= {"closest": empty, "confidence": chance} | _called(alone < rule.empty_below, empty)
+            outputs["scene"] = scene_of(oddness)
+        elif named.label == empty:
+            changes |= _called(False, empty)
+        return replace(named, **changes).keeping(outputs)
+
+    def beyond_columns(self, model: Model, prediction: Prediction, detailed: bool) -> dict[str, Any]:
+        """A row has a `scene` for as long as its frames may be those of an empty event."""
+        return super().beyond_columns(model, prediction, detailed) | {"scene": prediction.outputs.get("scene")}
 
     def deciding(self, model: Model, first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
-        """An event is empty only if all its frames are. Short of a named view, the oddest frame is the one to see."""
+        """An event is empty only if each frame may be, and no spot comes or goes.
 
-        def weight(row: dict[str, Any]) -> tuple[float, ...]:
-            if row["status"] == Status.KNOWN and row["label"] != screen_of(model).empty:
-                return view_weight(model, row)
-            return row["status"] != Status.KNOWN, row["novelty"] or 0.0
-
-        return max(first, second, key=weight)
+        Short of a named view, the oddest frame is the one to see.
+        """
+        views, scenes = views_of(model), (first["scene"], second["scene"])
+        if views.is_named(first) or views.is_named(second):
+            return views.best(first, second)
+        row = max(first, second, key=lambda row: (not row["scene"], row["novelty"] or 0.0))
+        row = row | {"views": views.ranges(first, second)}
+        if not all(scenes):
+            return row
+        if scenes[0][0] == scenes[1][0]:
+            scene, change = joined_scenes(*scenes)
+            is_empty = change <= rule_of(model).changing_above
+        else:  # A photo and a clip of another shape cannot be compared, so each must be empty by itself.
+            scene, is_empty = scenes[1], first["status"] == second["status"] == Status.KNOWN
+        return row | _called(is_empty, views.empty) | {"scene": scene if is_empty else None}
 
     def count_listing(self, model: Model, rows: Iterable[Mapping[str, Any]], progress: Progress = silent) -> Listing:
         """What was called empty counts as that, whatever the classifier's probabilities are."""
-        empty = screen_of(model).empty
+        empty = views_of(model).empty
         sure = dict(zip(model.probability_columns, (model.classes == empty).astype(float), strict=True))
         settled = ({**row, **sure} if row["label"] is not None and row["label"] == empty else row for row in rows)
         return super().count_listing(model, settled, progress)
@@ -180,19 +152,19 @@ class Screening(Classification):
     # Words
 
     def summary(self, model: Model, estimate: Estimate | None) -> list[str]:
-        screen, lines = screen_of(model), super().summary(model, estimate)
-        if screen.empty is None or screen.events.rate is None:
+        rule, lines = rule_of(model), super().summary(model, estimate)
+        if rule.miss_rate is None:
             return [*lines, "No frame will be called empty: that needs both empty examples and others."]
-        asked, saved = model.options.miss_rate or DEFAULT_MISS_RATE, screen.saved()
-        lines.append(f"At most about {percent(screen.events.rate)} of other events will be called {screen.empty}.")
-        if screen.events.rate > asked:
+        asked, empty = asked_miss_rate(model.options), views_of(model).empty
+        lines.append(f"At most about {percent(rule.miss_rate)} of other events will be called {empty}.")
+        if rule.miss_rate > asked:
             needed = counted(int(np.ceil(1 / asked)) - 1, "event")
             lines[-1] += f" To promise {percent(asked)}, the examples need {needed} of other classes."
-        return [*lines, f"Empty events of these cameras that nobody needs to look at: {share_text(saved)}."]
+        return [*lines, f"Empty events of these cameras that nobody needs to look at: {share_text(saved(model))}."]
 
     def option_texts(self, model: Model) -> list[str]:
         return [*super().option_texts(model), f"empty class {model.options.empty}"]
 
     def description(self, model: Model) -> dict[str, Any]:
-        screen = screen_of(model)
-        return super().description(model) | {"empty_below": max(screen.limit, -1.0), "miss_rate": screen.events.rate}
+        rule = rule_of(model)
+        return super().description(model) | {"empty_below": rule.empty_below, "miss_rate": rule.miss_rate}

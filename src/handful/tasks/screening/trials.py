@@ -13,7 +13,7 @@ from handful.features.featurizer import Featurizer
 from handful.features.samples import Sample
 from handful.heads.spaces import unit
 from handful.model.table import ExampleTable
-from handful.tasks.screening.novelty import SAMPLE_SPOTS, Memory, even_sample, in_spots
+from handful.tasks.screening.novelty import SAMPLE_SPOTS, SPOT, Memory, even_sample, in_spots
 
 TRIALS = 40  # enough for a miss rate of 2.5%
 SHARES = (0.01, 0.03)  # of the frame, that a pasted animal covers
@@ -38,7 +38,7 @@ def add_trials(
     """
     if not (len(empty) and tokens):
         return
-    memory = Memory(table.studies[empty].tolist(), empty.tolist(), table.embeddings.shape[1])
+    memory = Memory.of(table.studies[empty].tolist(), empty.tolist(), table.embeddings.shape[1])
     maps = {row: memory.distances(grid) for row, grid in tokens.items()}
     # A frame of a burst may have the label and not show the animal, so only the clearer half is used.
     clearest = sorted(maps, key=lambda row: -in_spots(maps[row]).mean(1).max())[: (len(maps) + 1) // 2]
@@ -66,8 +66,8 @@ def add_trials(
 
 def trials_in(kept: bytes, width: int) -> Iterator[tuple[str, np.ndarray]]:
     """Each trial's host and spots."""
-    for record in np.frombuffer(kept, np.int8).reshape(-1, HASH_BYTES + (SAMPLE_SPOTS + KEPT_SPOTS) * 4 * width):
-        yield record[:HASH_BYTES].tobytes().decode(), record[HASH_BYTES:].reshape(-1, 4, width)
+    for record in np.frombuffer(kept, np.int8).reshape(-1, HASH_BYTES + (SAMPLE_SPOTS + KEPT_SPOTS) * SPOT * width):
+        yield record[:HASH_BYTES].tobytes().decode(), record[HASH_BYTES:].reshape(-1, SPOT, width)
 
 
 def _picture(sample: Sample, featurizer: Featurizer) -> Image.Image:
