@@ -7,8 +7,10 @@ from PIL import Image, ImageDraw, ImageFilter
 import handful
 from handful import ImageClassifier
 from handful.features.tiling import choose_tiling
+from handful.heads.inspection.views import study_of
+from handful.model.table import ExampleTable, objects
 from handful.tasks.inspection import sensitivity
-from handful.tasks.inspection.studying import with_scratch
+from handful.tasks.inspection.studying import marks_due, with_scratch
 
 SIDE = 196
 SCREWS = ((60, 70), (136, 70), (60, 126), (136, 126))
@@ -56,6 +58,12 @@ def test_scratches_of_the_stated_length_are_stopped_and_located(model):
     answers = model.classify([with_scratch(block(100 + number), one, 60, random) for number, one in enumerate(ends)])
     apart = np.linalg.norm([(answer.x * SIDE, answer.y * SIDE) for answer in answers] - middles, axis=1)
     assert np.mean([answer.decision != "pass" for answer in answers] & (apart < length / 2 + 14)) >= 0.9
+
+
+@pytest.mark.parametrize(("present", "marked", "new", "due"), [(20, 16, 1, 0), (20, 16, 20, 8), (3, 3, 1, 13)])
+def test_added_parts_get_their_share_of_the_test_scratches(present, marked, new, due):
+    studies = [study_of(np.zeros(1), marks=np.zeros(1) if row < marked else None) for row in range(present)]
+    assert marks_due(ExampleTable(np.zeros((present, 1)), np.zeros(present), studies=objects(studies)), new) == due
 
 
 def test_turned_parts_are_good_only_with_the_option_which_lasts_through_a_refit(model, tmp_path):

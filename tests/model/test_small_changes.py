@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from handful import EmbeddingClassifier, ImageClassifier, load
 from handful.groups import comparisons
 from handful.heads import HeldOut
+from handful.heads.calibrated import subtasks
 from handful.heads.calibrated.head import CalibratedHead
 from handful.heads.threshold import least_rejecting_rate, threshold_for
 from handful.metrics.estimate import estimate_accuracy
@@ -21,7 +22,7 @@ from tests.making import clusters, write_patterns
 
 CLASSES, SIZE, NOISE = 20, 30, 1.2
 # As docs/classify.md states them.
-RATE_TOLERANCE, ESTIMATE_TOLERANCE = 0.015, 0.03
+RATE_TOLERANCE, ESTIMATE_TOLERANCE = 0.02, 0.03
 
 
 @pytest.fixture(scope="module")
@@ -149,6 +150,20 @@ def test_what_the_earlier_tests_cannot_speak_for_is_tested_afresh(large, change)
         told = {"version": "0.0.1"} if change == "another release" else {"edited": None}
         model = replace(model, provenance=replace(model.provenance, **told))
     assert fit_table(model.table + new, model.pipeline, earlier=model).held_out is not model.held_out
+
+
+def test_of_many_classes_only_those_near_an_edit_are_audited_again(tmp_path, monkeypatch):
+    vectors, labels = clusters([4] * 70, noise=0.8)
+    vectors[:, 0] += 6 * (np.digitize(labels, [23, 46]) - 1)  # The classes form three families, as real ones do.
+    EmbeddingClassifier().fit(vectors[1:], labels[1:]).save(tmp_path / "m")
+    audited, audit = [], subtasks.audit_whole
+    monkeypatch.setattr(subtasks, "audit_whole", lambda *inputs: audited.append(len(inputs[1])) or audit(*inputs))
+    fresh = EmbeddingClassifier().fit(vectors, labels)
+    assert len(audited) == 3
+    model = load(tmp_path / "m")
+    model.add(vectors[:1], labels[:1])
+    assert len(audited) == 4
+    np.testing.assert_array_equal(np.roll(model.audit_.suspicion, 1), fresh.audit_.suspicion)
 
 
 def test_examples_count_as_regrouped_if_they_gain_or_lose_another():

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
+
+from handful.heads.memo import Memo
 
 
 def sort_key(embeddings: np.ndarray) -> np.ndarray:
@@ -43,6 +45,7 @@ class Examples:
             classify, and is never a test.
         patches: (examples,) each one's patches as bytes, for a head that `needs_patches`; otherwise None.
         studies: (examples,) what the task has worked out of each one, as bytes or None; or None for all.
+        memo: Where a head may look up, and leave, the results of its slow steps. A `subset` has none.
     """
 
     embeddings: np.ndarray
@@ -54,6 +57,7 @@ class Examples:
     proposed: np.ndarray | None = None
     patches: np.ndarray | None = None
     studies: np.ndarray | None = None
+    memo: Memo | None = field(default=None, kw_only=True)
 
     @classmethod
     def plain(cls, embeddings: np.ndarray, labels: np.ndarray) -> Examples:

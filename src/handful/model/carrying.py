@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from handful.heads.memo import Memo
 from handful.model.model import Model
 from handful.model.table import ExampleTable
 from handful.version import __version__
@@ -18,6 +19,11 @@ FEWEST_EXAMPLES = 500  # A smaller model is quick to test afresh.
 MOST_EDITED = 0.01  # of all examples
 MOST_EDITED_OF_A_CLASS = 0.2  # so that the advice on a weak class follows when it gets more examples
 MOST_REGROUPED = 0.02  # of the other examples, whose groups an edit may change
+
+
+def memo_of(earlier: Model | None) -> Memo:
+    """For the fit that follows. Another release's head may work otherwise."""
+    return Memo(earlier.memo if earlier and earlier.provenance.version == __version__ else {})
 
 
 def carried_over(earlier: Model | None, model: Model, distinct: np.ndarray) -> Model | None:

@@ -48,7 +48,7 @@ def add_source(model: Model, source: GivenExamples, progress: Progress = silent)
     """The model fitted again with the source's examples too, what changed, and notes on the source."""
     if isinstance(source, StoredExamples):
         source = replace(source, known_classes=list(map(str, model.classes.tolist())))
-    read = model.task.read_source(source, model.pipeline, progress, adding=True)
+    read = model.task.read_source(source, replace(model.pipeline, adding_to=model.examples), progress, adding=True)
     new = read.decisions.apply(read.table)
     new = new[~new.excluded]
     if not new.readable.any():

@@ -11,7 +11,7 @@ from handful.heads import Examples, HeldOut
 from handful.heads.parallel import one_thread_if_small
 from handful.heads.unlabelled import learn_unlabelled
 from handful.model.backgrounds import with_backgrounds_tested
-from handful.model.carrying import carried_over
+from handful.model.carrying import carried_over, memo_of
 from handful.model.decisions import NO_LABEL
 from handful.model.groups import with_comparisons
 from handful.model.listing import GivenExamples
@@ -63,7 +63,8 @@ def audit_table(
         merged = task.merged(examples, grouping, pipeline)
     pipeline, found, unknown_clusters = _learn_from(unlabelled, pipeline, merged.examples)
     head = task.head(pipeline, merged.classes)
-    solution = head.fit(merged.examples)
+    memo = memo_of(earlier)
+    solution = head.fit(replace(merged.examples, memo=memo))
     held_out = solution.held_out or HeldOut(np.zeros(0), np.zeros(0))
     model = Model(
         pipeline=pipeline,
@@ -84,6 +85,7 @@ def audit_table(
             edited=[0] * len(merged.classes),
         ),
         unknown_clusters=unknown_clusters,
+        memo=memo.used,
     )
     if solution.held_out is None and (carried := carried_over(earlier, model, merged.row)):
         return carried, lambda: task.completed(carried)

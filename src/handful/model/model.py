@@ -88,6 +88,7 @@ class Model:
         reference: (images, dimensions) a sample of the unlabelled images, which stand for those that the model will
             meet. Only the estimate uses it.
         held_out_answers: What a classifier's estimate and counts rest on, once `Task.tested` has worked them out.
+        memo: The results of the head's slow steps, which a fit after an edit need not work out again.
     """
 
     pipeline: Pipeline
@@ -103,6 +104,7 @@ class Model:
     stages: Sequence[Stage] = ()
     reference: np.ndarray = field(default_factory=no_vectors)
     held_out_answers: HeldOutAnswers | None = None
+    memo: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     @property
     def task(self) -> Task:

@@ -38,9 +38,8 @@ BYTE_COLUMNS = {
     "coarse": "coarse_ends",
     "comparisons": "comparison_ends",
 }
-AUDIT, HELD_OUT, ANSWERS = "audit/", "held_out/", "held_out_answers/"
+AUDIT, HELD_OUT, ANSWERS, MEMO, STAGE = "audit/", "held_out/", "held_out_answers/", "memo/", "stage/"
 
-STAGE = "stage/"
 MOST_HEADER_BYTES = 100_000_000  # as in safetensors
 
 
@@ -53,6 +52,7 @@ def save_model(model: Model, path: Location) -> None:
         arrays |= {ANSWERS + name: column for name, column in vars(model.held_out_answers).items()}
     for number, stage in enumerate(model.stages):
         arrays |= {f"{STAGE}{number}/{name}": array for name, array in stage.stored().items()}
+    arrays |= {MEMO + key: result for key, result in model.memo.items()}
     arrays["reference"] = model.reference
     arrays["scoring_graph"] = np.frombuffer(model.scorer.graph, np.uint8)
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
@@ -107,6 +107,7 @@ def _model(record: Record, arrays: Arrays, weights: Location | None, device: str
         decisions=record["decisions"],
         stages=tuple(map(Stage.restored, takewhile(bool, (under(f"{STAGE}{n}/", arrays) for n in count())))),
         reference=arrays["reference"],
+        memo=under(MEMO, arrays),
         held_out_answers=HeldOutAnswers(**answers) if (answers := under(ANSWERS, arrays)) else None,
     )
 

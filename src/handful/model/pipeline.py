@@ -22,6 +22,7 @@ from handful.heads.others import OthersHead
 from handful.heads.spaces import unit
 from handful.heads.unlabelled import UnlabelledHead
 from handful.model.options import FitOptions, Location, check_options, stored_options, task_name
+from handful.model.table import ExampleTable
 from handful.registry import Registry
 from handful.sources import read_descriptions
 
@@ -141,12 +142,14 @@ class Pipeline:
 
     Attributes:
         options: As the user gave them. What a fit learns goes into `featurizer` and `head`, and never here.
+        adding_to: Only while further examples are read: those that the model has already.
     """
 
     task: Task
     options: FitOptions
     featurizer: Featurizer
     head: HeadSpec
+    adding_to: ExampleTable | None = None
 
     @classmethod
     def of(cls, options: FitOptions) -> Pipeline:

@@ -54,7 +54,7 @@ def _threshold(model: Model | None, answered: Sorted, pending: list[str]) -> Vie
     is_starting = "threshold" in pending and not len(model.held_out.scores)
     scores = [getattr(answer, model.task.score_column) for answer in answered.answers.values()]
     return {
-        "summary": "Calibrating." if is_starting else scale.summary,
+        "summary": "Calibrating." if is_starting else model.task.rate_summary(model),
         "threshold": scale.limit,
         "examples": _some(scale.examples.tolist()),
         "new": _some([score for score in scores if score is not None]),

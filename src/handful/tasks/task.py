@@ -66,7 +66,6 @@ class ScoreScale:
 
     limit: float
     examples: np.ndarray
-    summary: str
     named_limits: Mapping[str, float] | None = None
 
 
@@ -301,8 +300,11 @@ class Task:
         return Headline("Rejected", model.rule.false_reject_rate, self.summary(model, estimate))
 
     def score_scale(self, model: Model) -> ScoreScale:
-        limit, scores = model.rule.unknown_above, model.held_out.scores
-        return ScoreScale(limit, scores, threshold_summary(model))
+        return ScoreScale(model.rule.unknown_above, model.held_out.scores)
+
+    def rate_summary(self, model: Model) -> str:
+        """What the limit of the `score_scale` will reject."""
+        return threshold_summary(model)
 
     def rule_text(self, model: Model) -> str:
         return f"Head: {model.pipeline.head.name}; unknown above a score of {model.rule.unknown_above:.4g}"

@@ -8,6 +8,7 @@ from handful.heads.calibrated.layers import Layers
 from handful.heads.calibrated.scorer import answer
 from handful.heads.calibrated.subtasks import MOST_CLASSES, audit_in_parts
 from handful.heads.calibrated.summary import summarise
+from handful.heads.memo import Memo
 
 FLAG_ABOVE = 0.45  # of suspicion; on validation classes, this finds more bad examples than 0.5 at a better F1
 LEAST_MASS = 0.6  # examples that a class keeps, even if the audit doubts them all
@@ -17,12 +18,17 @@ LEAST_LISTED = 0.01  # a smaller belief hardly moves a class's soft minimum
 
 
 def believe(
-    layers: Layers, vectors: np.ndarray, coordinates: np.ndarray, given: np.ndarray, confirmed: np.ndarray
+    layers: Layers,
+    vectors: np.ndarray,
+    coordinates: np.ndarray,
+    given: np.ndarray,
+    confirmed: np.ndarray,
+    memo: Memo | None = None,
 ) -> np.ndarray:
     """The audit's beliefs. A confirmed example, and a class's only example, are never doubted."""
     lone_classes = np.count_nonzero(given, axis=0) == 1
     alone = ~given[:, ~lone_classes].any(1)
-    belief = audit_in_parts(layers, vectors, given, confirmed | alone)
+    belief = audit_in_parts(layers, vectors, given, confirmed | alone, memo)
     return _reconsider(layers, coordinates, belief, given) if given.shape[1] > MOST_CLASSES else belief
 
 

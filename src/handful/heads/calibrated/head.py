@@ -82,8 +82,10 @@ class CalibratedHead(Head):
         coordinates, _ = project(axes, vectors)
 
         # Audit the examples.
+        memo = examples.memo if len(parts) == 1 else None  # Any edit moves the scales of several spaces.
+
         def audit(rows: np.ndarray) -> np.ndarray:
-            return believe(Layers(self.weights), vectors[rows], coordinates[rows], given[rows], confirmed[rows])
+            return believe(Layers(self.weights), vectors[rows], coordinates[rows], given[rows], confirmed[rows], memo)
 
         belief = bursts.audit_in_turns(audit)
         kept = belief.copy()

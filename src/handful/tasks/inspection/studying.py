@@ -15,7 +15,7 @@ from handful.features.patches import PatchFeaturizer, encode_frame
 from handful.features.samples import Features, OpenSample, Sample
 from handful.features.tiling import OVERLAP, Tiling
 from handful.heads.inspection.memory import spread
-from handful.heads.inspection.views import MARK_LENGTHS, cell_bytes, study_of
+from handful.heads.inspection.views import MARK_LENGTHS, cell_bytes, has_marks, study_of
 from handful.heads.patches import Frame
 from handful.model.table import ExampleTable, objects
 from handful.progress import Progress, counting
@@ -53,6 +53,7 @@ def studied_table(
     marked: np.ndarray,
     turned: np.ndarray,
     progress: Progress,
+    most_marked: int = MOST_MARKED,
 ) -> ExampleTable:
     """The table with a study of each readable example. The masks say which may get marks and turned copies."""
     samples: dict[int, Sample] = {}
@@ -74,7 +75,7 @@ def studied_table(
     table = ExampleTable.of(noted(), labels, sum(featurizer.spaces))
     by_content = sorted(samples, key=lambda row: table.hashes[row])
     marks = altered(
-        spread([row for row in by_content if marked[row]], MOST_MARKED), "marks 2", _with_marks, "Drawing test marks"
+        spread([row for row in by_content if marked[row]], most_marked), "marks 2", _with_marks, "Drawing test marks"
     )
     rows = spread([row for row in by_content if turned[row]], ALL_TURNS)
     count = min(ALL_TURNS // len(rows), MOST_TURNS) if rows else 0
@@ -85,6 +86,12 @@ def studied_table(
         return study_of(cells[row], copies, marks[row].tokens if row in marks else None)
 
     return replace(table, studies=objects(study(row) if row in cells else None for row in range(len(table))))
+
+
+def marks_due(present: ExampleTable, new: int) -> int:
+    """How many of so many `new` good examples get marks beside the `present` ones: their share, or all that lack."""
+    lacking = MOST_MARKED - sum(map(has_marks, present.studies))
+    return max(lacking, MOST_MARKED * new // max(len(present) + new, 1))
 
 
 # Turned copies

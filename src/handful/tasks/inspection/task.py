@@ -38,7 +38,7 @@ from handful.tasks.inspection.rule import (
     side_of,
 )
 from handful.tasks.inspection.sensitivity import finer_if_better, sensitivity_of, tiling_of
-from handful.tasks.inspection.studying import studied_table
+from handful.tasks.inspection.studying import MOST_MARKED, marks_due, studied_table
 from handful.tasks.task import Headline, ScoreScale, Task
 
 MOST_NAMED = 10
@@ -84,7 +84,11 @@ class Inspection(Task):
         """An image without a label is turned too, since a review may yet call it good."""
         good = is_good(labels, pipeline.options)
         turned = (good | (labels.astype(str) == NO_LABEL)) & (pipeline.options.orientation == ANY_ORIENTATION)
-        return studied_table(cast(PatchFeaturizer, pipeline.featurizer), features, labels, good, turned, progress)
+        most_marked = MOST_MARKED
+        if present := pipeline.adding_to:
+            most_marked = marks_due(present[is_good(present.labels, pipeline.options)], int(good.sum()))
+        featurizer = cast(PatchFeaturizer, pipeline.featurizer)
+        return studied_table(featurizer, features, labels, good, turned, progress, most_marked)
 
     def better_featurizer(
         self, pipeline: Pipeline, images: Sequence[ImageInput], table: ExampleTable, progress: Progress
@@ -172,9 +176,11 @@ class Inspection(Task):
         return Headline("Escapes", promise.escapes.value if promise.escapes else None, self.summary(model, promise))
 
     def score_scale(self, model: Model) -> ScoreScale:
-        good, summary = side_of(model.held_out, defective=False).scores, words.scrap_summary(self.estimate(model))
-        rule = rule_of(model)
-        return ScoreScale(rule.fail_above, good, summary, {"pass": rule.pass_up_to, "fail": rule.fail_above})
+        good, rule = side_of(model.held_out, defective=False).scores, rule_of(model)
+        return ScoreScale(rule.fail_above, good, {"pass": rule.pass_up_to, "fail": rule.fail_above})
+
+    def rate_summary(self, model: Model) -> str:
+        return words.scrap_summary(self.estimate(model))
 
     def rule_text(self, model: Model) -> str:
         rule = rule_of(model)
