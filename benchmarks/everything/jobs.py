@@ -65,6 +65,7 @@ def time_commands(load: Workload, watch: Stopwatch) -> None:
     watch.time("`remove`, one image", partial(command, "remove", other, *load.files("more"), "-o", folder / "less"))
     if load.estimator is handful.ImageClassifier:
         watch.time("`compare`", partial(command, "compare", model, other, tests))
+    if "--group-unknown" in load.flags:  # Both need a model of whole images.
         watch.time("`suggest --model`", partial(command, "suggest", tests, "--model", model))
 
 

@@ -168,9 +168,9 @@ class Remembered:
 
     def __init__(self, views: Sequence[View], patches: int, references: int) -> None:
         chosen = spread(views, patches // FEWEST_PATCHES)
-        samples = [view.patches(patches // len(chosen)).texture for view in chosen]
-        mean, axes = _principal_components(np.concatenate(samples))
-        bank = _as_columns((np.resize(np.concatenate(samples), (patches, len(mean))) - mean) @ axes)
+        samples = [view.texture(patches // len(chosen)) for view in chosen]
+        mean, axes = _principal_components(points := np.concatenate(samples))
+        bank = _as_columns(np.resize((points - mean) @ axes, (patches, axes.shape[1])))
         owners = np.resize(np.repeat(np.arange(len(chosen)), list(map(len, samples))), patches)
         starts = np.flatnonzero(np.diff(owners, prepend=-1) | (np.arange(patches) % CHUNK == 0)).tolist()
         self._stretches = [
@@ -229,7 +229,7 @@ class Remembered:
         if not present.any() or not self._counting(view, used).any():
             return None
         if view not in self._met:
-            self._met[view] = self._meet(view.patches().texture)
+            self._met[view] = self._meet(view.texture())
         return self._distances(*self._met[view], self._counting(view, used)), self._layout(view, self._among(present))
 
     def distances(self, texture: np.ndarray, view: View, used: np.ndarray) -> np.ndarray:
@@ -279,7 +279,8 @@ def _lacking_by_reach(distances: np.ndarray) -> np.ndarray:
 
 def _principal_components(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     mean = points.mean(0)
-    axes = np.linalg.eigh((points - mean).T @ (points - mean))[1]
+    centred = points - mean
+    axes = np.linalg.eigh(centred.T @ centred)[1]
     return mean, np.ascontiguousarray(axes[:, : -AXES - 1 : -1])
 
 

@@ -101,6 +101,11 @@ class View:
     def patches(self, most: int | None = None) -> Patches:
         return restore(self.records, len(self.vector), most)[0]
 
+    def texture(self, most: int | None = None) -> np.ndarray:
+        """That half of its `patches` alone."""
+        records = np.frombuffer(self.records, np.int8).reshape(self.size, -1)
+        return np.asarray(unit(records[:most, : len(self.vector)].astype(np.float32)))
+
     def place(self, patch: int) -> np.ndarray:
         """A patch's x and y, as shares of the frame."""
         record = len(self.records) // self.size
