@@ -16,25 +16,26 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.everything.jobs import time_clips, time_commands, time_methods, time_servers
-from benchmarks.everything.stopwatch import Stopwatch, Timing, use_private_cache
+from benchmarks.everything.stopwatch import Stopwatch, use_private_cache
 from benchmarks.everything.workloads import SIZES, TASKS, clips
 from benchmarks.speed.page import machine
 
 MARKS = re.compile(r"(?<=<!-- everything -->\n).*(?=<!-- /everything -->)", re.DOTALL)
 
 
-def table(task: str, sizes: list[str], rows: dict[str, list[Timing]]) -> str:
-    def seconds(value: float) -> str:
-        return f"{value:.2f}" if value < 10 else f"{value:.0f}"
+def table(task: str, sizes: list[str], watch: Stopwatch) -> str:
+    def cell(seconds: float) -> str:
+        return "under 0.01" if seconds < 0.01 else f"{seconds:.2f}" if seconds < 10 else f"{seconds:.0f}"
 
-    lines = [f"**{task}:** {'; then '.join(sizes)}.", "", "| Job | Usual | Encoder | Ten times | Encoder | Growth |"]
-    lines.append("|---|--:|--:|--:|--:|--:|")
-    for job, timings in rows.items():
-        cells = [
-            cell for one in timings for cell in (seconds(one.seconds), seconds(one.encoder) if one.encoder else "")
-        ]
-        cells += [f"{timings[1].seconds / timings[0].seconds:.1f}"] if len(timings) > 1 else [""] * 3
-        lines.append(f"| {' | '.join([job, *cells])} |")
+    lines = [f"**{task.capitalize()}:** {'; then '.join(sizes)}.", ""]
+    lines += ["| Job | Usual | Encoder | Ten times | Encoder | Growth |", "|---|--:|--:|--:|--:|--:|"]
+    for job, timings in watch.rows.items():
+        cells = [job]
+        for one in timings:
+            cells += [cell(one.seconds), cell(one.new_images * watch.encoding) if one.new_images else ""]
+        usual, *larger = (one.seconds for one in timings)
+        cells.append(f"{larger[0] / usual:.1f}" if larger and min(usual, larger[0]) >= 0.001 else "")
+        lines.append(f"| {' | '.join(cells + [''] * (6 - len(cells)))} |")
     return "\n".join(lines) + "\n"
 
 
@@ -57,7 +58,7 @@ def main() -> None:
                 for jobs in [time_clips] if TASKS[task] is clips else [time_commands, time_servers, time_methods]:
                     jobs(load, watch)
                 sizes.append(load.description)
-            parts += [table(task, sizes, watch.rows)] * bool(watch.rows)
+            parts += [table(task, sizes, watch)] * bool(watch.rows)
     sys.stdout.write(text := "\n".join(parts) + "\n")
     if options.write:
         options.write.write_text(MARKS.sub(lambda _: text, options.write.read_text()))

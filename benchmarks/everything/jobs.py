@@ -15,8 +15,11 @@ from benchmarks.everything.stopwatch import Stopwatch, command, empty_cache
 from benchmarks.everything.workloads import Workload
 from handful.graphs.runtime import available_cores
 from handful.model.model_file import load_model
+from handful.model.options import FitOptions
+from handful.model.pipeline import Pipeline
 
-REQUESTS = 3  # times the size
+MOST_MEASURED = 50  # images, for the encoder's own time
+REQUESTS = 2  # times the size
 SERVING = "`serve`: to the first answer", f"`serve`: {REQUESTS} new images, or ten times as many"
 REVIEWING = "`review`: to the first findings", "`review`: a decision saved", "`review`: its model and estimate saved"
 
@@ -25,14 +28,19 @@ def _flags(load: Workload) -> list[str]:
     return [word for name, value in load.options.items() for word in (f"--{name}", value)]
 
 
-def _measure_encoding(watch: Stopwatch, model: Path, files: list[Path]) -> None:
-    """Once for each task. It leaves the cache empty."""
+def _build_graph(load: Workload) -> None:
+    """That happens once on a machine, and so is no part of any job."""
+    task = "detection" if load.estimator is handful.ObjectDetector else None
+    Pipeline.of(FitOptions(task=task, **load.options)).featurizer.network.start()
+
+
+def _measure_encoding(load: Workload, watch: Stopwatch) -> None:
+    """Once for each task, on copies of the examples."""
     if not watch.encoding:
-        featurizer = load_model(model).featurizer
-        featurizer.features_of(files[0])
-        empty_cache()
-        watch.encoding = watch.seconds_of(lambda: list(featurizer.features_of_all(files))) / len(files)
-    empty_cache()
+        featurizer, files = load_model(load.folder / "model").featurizer, load.files("examples")[:MOST_MEASURED]
+        copies = [_changed_copy(file, load.folder / f"copy-{number}") for number, file in enumerate(files)]
+        featurizer.network.start()
+        watch.encoding = watch.seconds_of(lambda: list(featurizer.features_of_all(copies))) / len(copies)
 
 
 def _time_predictions(load: Workload, watch: Stopwatch, new_images: int) -> None:
@@ -46,12 +54,12 @@ def _time_predictions(load: Workload, watch: Stopwatch, new_images: int) -> None
 
 def time_commands(load: Workload, watch: Stopwatch) -> None:
     folder, examples, tests = load.folder, load.source("examples"), load.source("tests")
-    model, other, first = folder / "model", folder / "other", _changed_copy(load.files("tests")[2], folder / "lone")
+    model, other, first = folder / "model", folder / "other", _changed_copy(load.files("tests")[0], folder / "lone")
     fit = partial(command, "fit", examples, *_flags(load), "--overwrite", "-o")
-    if not watch.encoding:  # This also builds the encoder's graph, which happens once on a machine.
-        fit(model)
-    _measure_encoding(watch, model, load.files("examples"))
+    _build_graph(load)
+    empty_cache()
     watch.time("`fit`, new images", partial(fit, model), len(load.files("examples")), is_needed=True)
+    _measure_encoding(load, watch)
     watch.time("`fit`", partial(fit, model))
     watch.time("`audit --report`", partial(command, "audit", examples, *_flags(load), "--report", folder / "a.html"))
     watch.time("`files`", partial(command, "files", examples))
@@ -131,9 +139,9 @@ def time_methods(load: Workload, watch: Stopwatch) -> None:
 
 
 def _changed_copy(file: Path, name: Path) -> Path:
-    """A byte after the picture's end makes it new to the cache."""
+    """Its name, written after the picture's end, makes it new to the cache."""
     with Path(shutil.copy(file, name.with_suffix(file.suffix))).open("ab") as copy:
-        copy.write(b"\0")
+        copy.write(name.name.encode())
     return Path(copy.name)
 
 
@@ -142,7 +150,8 @@ def time_clips(load: Workload, watch: Stopwatch) -> None:
     command("fit", load.source("examples"), "-o", model)
     loaded = handful.load(model)
     frames = len(loaded.classify(files[:1], per="frame")) * len(files)
-    _measure_encoding(watch, model, load.files("examples"))
+    _measure_encoding(load, watch)
+    empty_cache()
     _time_predictions(load, watch, frames)
     watch.time("`evaluate`", partial(command, "evaluate", model, load.source("tests")))
     watch.time("`add`", partial(command, "add", model, load.source("tests"), "-o", folder / "other"))

@@ -19,7 +19,7 @@ from handful.files import cache_folder
 @dataclass(frozen=True)
 class Timing:
     seconds: float
-    encoder: float
+    new_images: int
 
 
 def use_private_cache(folder: Path) -> None:
@@ -72,7 +72,7 @@ class Stopwatch:
 
     def note(self, job: str, seconds: float, new_images: int = 0) -> None:
         if self.wants(job):
-            self.rows.setdefault(job, []).append(Timing(seconds, new_images * self.encoding))
+            self.rows.setdefault(job, []).append(Timing(seconds, new_images))
             print(f"{self._task} {job}: {seconds:.2f}", file=sys.stderr)
 
     @contextmanager

@@ -76,7 +76,7 @@ def inspect(images: Path, folder: Path, size: int) -> Workload:
 def detect(images: Path, folder: Path, size: int) -> Workload:
     boards = images / "circuit_boards"
     header, *rows = csv.reader((boards / "boxes.csv").read_text().splitlines())
-    frames, count = _shuffled((boards / "images").iterdir()), 3 * size
+    frames, count = _shuffled((boards / "images").iterdir()), 2 * size
     for part, files in {"examples": frames[:count], "tests": frames[count : 2 * count], "more": frames[-1:]}.items():
         _copy(files, folder / part)
         names = {file.relative_to(boards).as_posix() for file in files}
