@@ -1,4 +1,4 @@
-"""Describes an image by how it spreads over a fixed vocabulary of nouns, and gives that to any head as a further space.
+"""Describes an image by how it spreads over a fixed vocabulary of nouns, and gives that to the head as a further space.
 
 SigLIP 2 puts an image near the words for what it shows. Two kinds that look alike, such as a calculator and a keyboard,
 lie close as images but fall on different words. No class name is needed. `tools/vocabulary.py` builds the vocabulary.
@@ -13,16 +13,22 @@ import numpy as np
 from array_api_compat import array_namespace
 from safetensors.numpy import load
 
-from handful.heads.base import Array, Fit, Head, HeldOut
+from handful.heads.base import Array, Fit, HeldOut
+from handful.heads.calibrated import CalibratedHead
 from handful.heads.examples import Examples
 from handful.heads.spaces import softmax, split, unit
 from handful.heads.wrapping import WrappingHead
 
 VOCABULARY_FILE = "vocabulary.safetensors"
 ENCODER = "siglip2-base"  # in whose space the words lie
-SHARPNESS = 100.0  # logits for each unit of cosine; chosen on validation classes
+PERSON = "person"  # the vocabulary's only word for people
 WIDTH = 1024  # of the space of concepts. The vocabulary's size is a multiple of it.
-CHUNK = 512  # examples at a time, which bounds memory
+CHUNK = 256  # images at a time, which bounds memory
+# These were chosen on training and validation classes.
+SHARPNESS = 130.0  # logits for each unit of cosine
+DISCOUNT = 0.2  # on the weight that the concepts would get as an encoder's space
+FAMILIAR = 1000  # the place in the vocabulary beyond which a word needs more evidence to be offered
+LIKELY_PERSON = 30  # images show a person if that word is among so many of their best
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +36,7 @@ class Vocabulary:
     """The words and their text vectors, which are `axes @ codes` less a common mean.
 
     Attributes:
+        words: The most familiar first.
         axes: (768, rank) float32.
         codes: (rank, words) int8.
     """
@@ -60,9 +67,18 @@ class Vocabulary:
         return xp.astype(xp.sum(folded, axis=1), images.dtype)
 
     def words_for(self, images: np.ndarray, count: int = 3) -> list[str]:
-        """The words that best fit a group of images, the best first."""
-        total = sum(self.chances(chunk).sum(0) for chunk in np.array_split(images, len(images) // CHUNK + 1))
-        return [self.words[word] for word in np.argsort(-np.asarray(total), kind="stable")[:count]]
+        """The words that best fit a group of images, the best first. A familiar word is preferred to a rare one.
+
+        People get the one word for them, since the next best would call them dolls or worse.
+        """
+        total = sum(self.chances(chunk).sum(0) for chunk in _chunks(images))
+        scores = total / np.sqrt(FAMILIAR + np.arange(len(self.words)))
+        best = [self.words[word] for word in np.argsort(-scores, kind="stable")[: max(count, LIKELY_PERSON)]]
+        return [PERSON] if PERSON in best[:LIKELY_PERSON] else best[:count]
+
+
+def _chunks(images: np.ndarray) -> list[np.ndarray]:
+    return np.array_split(images, len(images) // CHUNK + 1)
 
 
 @cache
@@ -71,27 +87,43 @@ def vocabulary() -> Vocabulary:
     return Vocabulary(json.loads(stored["words"].tobytes()), stored["axes"].astype(np.float32), stored["codes"])
 
 
+class _DiscountingHead(CalibratedHead):
+    """Its last space holds concepts.
+
+    The network that weighs spaces was trained on encoders' own. Concepts keep a few examples further apart than those
+    do, without being as much better on new images, so it would give them too much.
+    """
+
+    def weigh_spaces(self, parts: list[np.ndarray], given: np.ndarray) -> np.ndarray:
+        weights = super().weigh_spaces(parts, given)
+        weights[-1] *= DISCOUNT
+        return np.asarray(weights / weights.sum())
+
+
 class ConceptsHead(WrappingHead):
-    """The inner head gets the concepts as its last space, and weighs it as it does any other.
+    """The default head, with the concepts as a further space. The labels decide its weight.
 
     Args:
-        head: Any head, whose last space has the width `WIDTH`.
-        space: The number of the space in which SigLIP 2's embeddings lie.
+        spaces: The widths of the encoder's embedding spaces.
+        space: The number of the one in which SigLIP 2's embeddings lie.
     """
 
     prefix = "concepts."
 
-    def __init__(self, head: Head, space: int) -> None:
-        super().__init__(head)
-        self.spaces, self.space = head.spaces[:-1], space
+    def __init__(self, spaces: tuple[int, ...], space: int) -> None:
+        super().__init__(_DiscountingHead((*spaces, WIDTH)))
+        self.spaces, self.space = spaces, space
 
     def prepare(self, queries: Array) -> Array:
-        concepts = vocabulary().concepts(split(queries, self.spaces)[self.space])
-        return array_namespace(queries).concat([queries, concepts], axis=1)
+        xp, images = array_namespace(queries), split(queries, self.spaces)[self.space]
+        if isinstance(images, np.ndarray):
+            concepts = np.concatenate([vocabulary().concepts(chunk) for chunk in _chunks(images)])
+        else:
+            concepts = vocabulary().concepts(images)
+        return xp.concat([queries, concepts], axis=1)
 
     def _described(self, examples: Examples) -> Examples:
-        chunks = np.array_split(examples.embeddings, len(examples) // CHUNK + 1)
-        return replace(examples, embeddings=np.concatenate([self.prepare(chunk) for chunk in chunks]))
+        return replace(examples, embeddings=self.prepare(examples.embeddings))
 
     def fit(self, examples: Examples) -> Fit:
         return self.head.fit(self._described(examples))

@@ -78,7 +78,7 @@ def group_alike(model: Model, vectors: np.ndarray) -> np.ndarray:
 
 
 def words_for_groups(model: Model, vectors: np.ndarray, groups: np.ndarray) -> list[list[str]]:
-    """For each group number from 0, three guesses at what its images show. A model without concepts has none."""
+    """For each group number from 0, up to three guesses at what it shows. A model without concepts has none."""
     space, numbers = model.pipeline.head.concept_space, range(groups.max(initial=-1) + 1)
     if space is None or not len(vectors):
         return [[] for _ in numbers]

@@ -78,7 +78,7 @@ class HeadSpec:
         if self.concept_space is None:
             head = with_groups(HEADS.get(self.name)(spaces, self.assets))
         else:
-            head = ConceptsHead(HEADS.get(self.name)((*spaces, concepts.WIDTH), self.assets), self.concept_space)
+            head = ConceptsHead(spaces, self.concept_space)
         if self.against_backgrounds:
             head = BackgroundHead(head)
         if len(self.others):
