@@ -7,12 +7,13 @@ They stand for users' files, so they are never written again.
 
 from dataclasses import asdict
 
+import numpy as np
 from PIL import Image
 
 from handful import ImageClassifier, ObjectDetector, load
 from tests.making import pattern, write_tiny_encoder
 from tests.release.format_2 import LABELS, QUERIES
-from tests.release.using import HERE, answers, scratch_folder, write_json
+from tests.release.using import HERE, answers, numbers, scratch_folder, write_json
 
 FOLDER = HERE / "stored_3"
 PLACES = [(10, 12), (70, 20), (30, 70), (76, 74)]
@@ -34,16 +35,23 @@ def stored_answers(name):
         found = [[one.label, one.x0, one.y0, one.x1, one.y1] for one in model.detect(scene(9)[0])]
         return {"objects": found, "labels": model.audit_.label.tolist()}
     columns = [list(asdict(answer).values())[7:] for answer in model.classify(QUERIES)]
-    return answers(model, QUERIES) | {"further_columns": columns}
+    found = answers(model, QUERIES) | {"further_columns": columns}
+    if held_out := model._model.held_out_answers:  # NaN and infinity are no JSON.
+        found["held_out"] = {name: numbers(np.nan_to_num(one, nan=9, posinf=8)) for name, one in vars(held_out).items()}
+    return found
+
+
+def with_evidence(tiny, images):
+    more = {"unlabelled": [pattern(kind, n) for kind in (0, 1, 3) for n in range(20, 30)], "others": [pattern(4, 0)]}
+    evidence = ImageClassifier(encoder=tiny, head="ideal").fit(images, LABELS, sites=[0, 1, 2] * 4, **more)
+    evidence.add([pattern(2, n) for n in range(3)], ["cat"] * 3)
+    return evidence
 
 
 def write_models(tiny):
     images, exact = [pattern(kind, n) for kind in (0, 1) for n in range(6)], {"speed": "exact", "groups": "none"}
-    more = {"unlabelled": [pattern(kind, n) for kind in (0, 1, 3) for n in range(20, 30)], "others": [pattern(4, 0)]}
-    evidence = ImageClassifier(encoder=tiny, head="ideal").fit(images, LABELS, sites=[0, 1, 2] * 4, **more)
-    evidence.add([pattern(2, n) for n in range(3)], ["cat"] * 3)
     models = {
-        "evidence": evidence,
+        "evidence": with_evidence(tiny, images),
         "inspection": ImageClassifier(good="ant", scale=1, **exact).fit(images[:8], LABELS[:8]),
         "screening": ImageClassifier(empty="ant", **exact).fit(images[3:9], LABELS[3:9]),
         "detection": ObjectDetector(**exact).fit(*zip(*map(scene, range(4)), strict=True)),

@@ -21,3 +21,4 @@ def test_a_model_file_gives_the_answers_that_it_gave(name):
 def test_the_evidence_beside_the_examples_is_kept():
     model = load(FOLDER / "evidence.handful")._model
     assert (len(model.pipeline.head.others), len(model.reference), model.table.added.sum()) == (1, 30, 3)
+    assert any(model.table.comparisons)
