@@ -6,7 +6,7 @@ import os
 import struct
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 from array_api_compat import array_namespace
@@ -36,33 +36,21 @@ BLANK_RANGE = 4  # levels of 255: no colour of a blank frame varies by more
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class PatchFeaturizer(Featurizer):
-    """Reads a frame in overlapping tiles, at its own shape, and gives its patch tokens beside its vector.
+class TokenFeaturizer(Featurizer):
+    """What all featurizers of patch tokens share. They read frames at their own shape, so every pixel is decoded.
 
     Attributes:
-        patch_encoder: The version of `encoder` that gives patch tokens. Of joined encoders, only one part has them.
-        frame_size: The width and height of the median example, if that is known.
+        layers: Those of the encoder whose tokens are taken.
+        patch_encoder: The version of `encoder` that gives them. Of joined encoders, only one part has them.
     """
 
+    layers: ClassVar[tuple[int, ...]]
     patch_encoder: Encoder
-    tiling: Tiling = field(default_factory=lambda: choose_tiling([]))
-    frame_size: tuple[int, int] | None = None
 
     @classmethod
     def of(cls, encoder: Encoder) -> Self:
-        patch_encoder = encoder.with_patches(LAYERS)
+        patch_encoder = encoder.with_patches(cls.layers)
         return cls(patch_encoder.spec.spaces, encoder, patch_encoder=patch_encoder)
-
-    def fitted_to(self, images: Sequence[ImageInput], scale: float | None = None) -> Self:
-        """`scale` is what frames are scaled by, if their size is not to decide."""
-        fitted = super().fitted_to(images)
-        sizes = frame_sizes(images, fitted.reading)
-        tiling = choose_tiling([width * height for width, height in sizes], scale)
-        return replace(fitted, tiling=tiling, frame_size=sizes[len(sizes) // 2] if sizes else None)
-
-    @property
-    def input_size(self) -> tuple[int, int] | None:
-        return self.frame_size
 
     @property
     def network(self) -> Encoder:
@@ -74,6 +62,38 @@ class PatchFeaturizer(Featurizer):
     @property
     def least_jpeg_side(self) -> None:
         return None
+
+
+def encode_tile(encoder: Encoder, tile: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The vector and the (rows, columns, width) tokens of uint8 (height, width, 3) pixels."""
+    vector, tokens = encoder.embed_patches(tile)
+    if not np.isfinite(tokens).all():
+        raise UnreadableImageError("the encoder gave values that are not finite")
+    return vector, tokens
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class PatchFeaturizer(TokenFeaturizer):
+    """Reads a frame in overlapping tiles, at its own shape, and gives its patch tokens beside its vector.
+
+    Attributes:
+        frame_size: The width and height of the median example, if that is known.
+    """
+
+    layers: ClassVar[tuple[int, ...]] = LAYERS
+    tiling: Tiling = field(default_factory=lambda: choose_tiling([]))
+    frame_size: tuple[int, int] | None = None
+
+    def fitted_to(self, images: Sequence[ImageInput], scale: float | None = None) -> Self:
+        """`scale` is what frames are scaled by, if their size is not to decide."""
+        fitted = super().fitted_to(images)
+        sizes = frame_sizes(images, fitted.reading)
+        tiling = choose_tiling([width * height for width, height in sizes], scale)
+        return replace(fitted, tiling=tiling, frame_size=sizes[len(sizes) // 2] if sizes else None)
+
+    @property
+    def input_size(self) -> tuple[int, int] | None:
+        return self.frame_size
 
     def __str__(self) -> str:
         spec = self.network.spec
@@ -112,9 +132,9 @@ def encode_frame(picture: Image.Image, encoder: Encoder, tiling: Tiling) -> Fram
     """Encode an upright RGB picture tile by tile, with an encoder from `with_patches(LAYERS)`."""
     down, across = tiling.layout(np.asarray(picture.height, np.float64), np.asarray(picture.width, np.float64))
     frame = resized(picture, int(down.pixels), int(across.pixels))
-    vectors, tokens = map(np.stack, zip(*map(encoder.embed_patches, cut(frame, down, across)), strict=True))
-    if not np.isfinite(tokens).all():
-        raise UnreadableImageError("the encoder gave values that are not finite")
+    vectors, tokens = map(
+        np.stack, zip(*(encode_tile(encoder, tile) for tile in cut(frame, down, across)), strict=True)
+    )
     width = vectors.shape[1]
     return Frame(_frame_vector(vectors, frame), _as_bytes(stitch(tokens, down, across, len(LAYERS) * width), width))
 

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 import scipy
@@ -16,11 +16,12 @@ from PIL import Image, ImageOps
 from safetensors.numpy import save
 
 from handful.boxes import areas
-from handful.encoders import PATCH, Encoder
+from handful.encoders import PATCH
 from handful.encoders.encoder import resized
 from handful.errors import InputError, UnreadableImageError
 from handful.features.cache import Cache
-from handful.features.featurizer import Arrays, Featurizer, Record
+from handful.features.featurizer import Arrays, Record
+from handful.features.patches import TokenFeaturizer, encode_tile
 from handful.features.samples import OpenSample
 from handful.features.tiling import OVERLAP, Cuts, cut, stitch
 from handful.heads.base import Array
@@ -112,7 +113,7 @@ class Pyramid:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class PyramidFeaturizer(Featurizer):
+class PyramidFeaturizer(TokenFeaturizer):
     """Its features' `tokens` are the bytes of an `EncodedFrame`.
 
     Attributes:
@@ -120,26 +121,10 @@ class PyramidFeaturizer(Featurizer):
         for_examples: None for frames that are asked about. Otherwise, whether to add the views that a fit learns from.
     """
 
-    patch_encoder: Encoder
+    layers: ClassVar = LAYERS
     pyramid: Pyramid = Pyramid()
     projection: np.ndarray = field(default_factory=lambda: np.zeros((1, WIDTH), np.float32))
     for_examples: bool | None = None
-
-    @classmethod
-    def of(cls, encoder: Encoder) -> Self:
-        patch_encoder = encoder.with_patches(LAYERS)
-        return cls(patch_encoder.spec.spaces, encoder, patch_encoder=patch_encoder)
-
-    @property
-    def network(self) -> Encoder:
-        return self.patch_encoder
-
-    def _with_network(self, network: Encoder) -> Self:
-        return replace(self, patch_encoder=network)
-
-    @property
-    def least_jpeg_side(self) -> None:
-        return None
 
     @property
     def input_size(self) -> tuple[int, int]:
@@ -205,9 +190,7 @@ class PyramidFeaturizer(Featurizer):
         return arrays.pop("vector").astype("<f4").tobytes() + save(arrays)
 
     def _encode_tile(self, tile: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        vector, tokens = self.network.embed_patches(tile)
-        if not np.isfinite(tokens).all():
-            raise UnreadableImageError("the encoder gave values that are not finite")
+        vector, tokens = encode_tile(self.network, tile)
         return vector, self._projected(tokens.reshape(-1, tokens.shape[-1])).reshape(*tokens.shape[:2], WIDTH)
 
     def _projected(self, tokens: Array) -> Array:
