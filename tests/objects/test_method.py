@@ -10,7 +10,8 @@ from handful.boxes import iou
 from handful.features.pyramid import Pyramid
 from handful.heads.objects.head import count_threshold
 from handful.heads.objects.learning import Objects, patch_targets, ridge
-from handful.heads.objects.network import Level, propose, suppress
+from handful.heads.objects.naming import Beliefs, Contents, check_labels, learn_names
+from handful.heads.objects.network import Level, linear, propose, suppress
 from handful.tasks.detection.figures import Counter, share_of
 
 
@@ -52,6 +53,19 @@ def test_perfect_maps_give_back_boxes_that_touch():
 def test_a_region_is_neither_object_nor_background():
     targets, counts, _ = patch_targets((4, 4), Objects(np.array([[0.0, 0, 2, 4]]), np.zeros(1), np.ones(1)))
     assert not targets.any() and counts.reshape(4, 4).tolist() == [[False, False, True, True]] * 4
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_slips_from_a_common_class_do_not_outvote_the_true_boxes_of_a_rare_one(seed):
+    rng, truth = np.random.default_rng(seed), np.repeat([0, 1, 2], [100, 8, 8])
+    centres, labels, fold, every = rng.normal(size=(3, 40)), truth.copy(), np.arange(116) % 7, np.ones(116, bool)
+    labels[:12], labels[12:24], labels[100], labels[108] = 1, 2, 0, 1
+    contents = Contents((centres[truth] + rng.normal(size=(116, 40))).astype(np.float32), np.arange(116), ~every)
+    beliefs = check_labels(contents, Beliefs.as_labelled(labels), fold, every, every, 5)
+    assert beliefs.mended().tolist() == truth.tolist()
+    np.testing.assert_allclose(beliefs.chances.sum(1), 1)
+    new = centres[truth] + rng.normal(size=(116, 40))
+    assert (linear(new, learn_names(contents, beliefs, fold, every)[-1]).argmax(1) == truth).mean() > 0.97
 
 
 def test_the_threshold_leaves_as_many_candidates_as_there_are_objects():

@@ -14,19 +14,21 @@ from handful.heads.base import NO_CLASS, Array, Fit, Head, HeldOut
 from handful.heads.examples import Examples, number_by_appearance
 from handful.heads.objects import network
 from handful.heads.objects.learning import View, learn, smallest_size
-from handful.heads.objects.naming import SURE, Contents, Naming, bank_of, learn_names
+from handful.heads.objects.naming import SURE, Beliefs, Contents, bank_of, check_labels, held_out_outputs, learn_names
 from handful.heads.objects.network import Found, Level
 
 MOST_FOLDS = 10
+FIRST_ROUNDS, LATER_ROUNDS = 3, 2  # of checking the labels: before the bad boxes are known, and after
 MOST_WEIGHT = 6  # of an object of a rare class
 MOST_GAIN, GAIN_MARGIN = 2.5, 0.9  # A class that lies within the margin of the others is left alone.
 LEAST_SCORE = 0.1  # of the threshold; below this a candidate is noise
 THRESHOLDS, SCORE_BLUR = np.linspace(LEAST_SCORE, 0.95, 171), 0.02
-SLOPES, MISSING_SHARES = (10, 20, 40, 80), (0.01, 0.03, 0.1, 0.2, 0.3)
+SLOPES, MISSING_SHARES = (10, 20, 40, 80, 160), (0.01, 0.03, 0.1, 0.2, 0.3)
 MISSING_DOUBT = 10  # the log likelihood by which a share of 1 would have to be the better explanation
 FLUKE = 0.01  # the chance that a candidate of any score happens to fit a box
 STRAY_SUPPORT = 0.3  # A box with under this share of its class's usual support is stray.
 NEARBY = 0.1  # the IoU from which a found box is about the same object as a drawn one
+APART, TOUCHING = 0.2, 0.4  # IoUs under which a found box is about another object than a drawn one
 OUTPUTS: dict[str, list[int | str]] = {
     "boxes": ["objects", 4],
     "object_score": ["objects"],
@@ -71,6 +73,7 @@ class Candidates(NamedTuple):
         boxes: (candidates, 4) in shares of the frame.
         matched: (candidates,) the example that it stands for, or -1.
         overlap: (candidates,) its greatest IoU with any drawn box.
+        alone: (candidates,) whether no drawn box can be about the same object.
     """
 
     frame: np.ndarray
@@ -79,6 +82,7 @@ class Candidates(NamedTuple):
     contents: np.ndarray
     matched: np.ndarray
     overlap: np.ndarray
+    alone: np.ndarray
 
 
 def count_threshold(scores: np.ndarray, objects: int) -> float:
@@ -131,31 +135,37 @@ class ObjectHead(Head):
         frames = _Frames(examples)
         labels, is_object = examples.labels, examples.labels != NO_CLASS
         checked = is_object & frames.has_classmates()
-        states, candidates = frames.cross_validate(labels)
-        stray = np.where(checked, frames.stray_suspicion(candidates), 0)
-        misdrawn = np.where(checked, frames.misdrawn_suspicion(candidates), 0)
+        doubted = checked & ~examples.confirmed
+        # The labels are checked first, because a rare class's boxes count for more and are judged beside each other.
+        contents = frames.contents()
+        beliefs = check_labels(contents, Beliefs.as_labelled(labels), frames.fold, is_object, doubted, FIRST_ROUNDS)
+        first_believed = beliefs.mended()
+        states, candidates = frames.cross_validate(first_believed)
+        stray = np.where(doubted, frames.stray_suspicion(candidates, first_believed), 0)
+        # A box that is not found as it was drawn, and does not look like its class, is likelier stray than mislabelled.
+        stray = np.maximum(stray, beliefs.wrong * ~np.isin(np.arange(len(labels)), candidates.matched))
+        misdrawn = np.where(doubted, frames.misdrawn_suspicion(candidates), 0)
         unboxed = unboxed_suspicion(candidates)
         bad_box = np.maximum(stray, misdrawn) > SURE
         trusted = is_object & ~bad_box
-        contents = frames.contents()
-        naming = learn_names(contents, labels, frames.fold, trusted, checked)
-        mislabelled = naming.wrong > SURE
-        believed = np.select([bad_box, mislabelled], [NO_CLASS, naming.rival], labels)
-        if (believed != labels).any() or (unboxed > SURE).any():
+        beliefs = check_labels(contents, beliefs, frames.fold, trusted, doubted, LATER_ROUNDS)
+        believed = np.where(bad_box, NO_CLASS, beliefs.mended())
+        if (believed != first_believed).any() or (unboxed > SURE).any():
             states, candidates = frames.cross_validate(believed, [part[unboxed > SURE] for part in candidates[:2]])
-        means, known = contents.means(len(labels)), trusted & ~mislabelled
-        probabilities = frames.probabilities(candidates, naming)
+        class_weights = learn_names(contents, beliefs, frames.fold, trusted)
+        logits = held_out_outputs(candidates.contents, frames.frame_fold[candidates.frame], class_weights)
+        probabilities = scipy.special.softmax(logits, axis=1)
         gains = class_gains(candidates, probabilities, believed)
         candidates = candidates._replace(scores=(candidates.scores * (probabilities @ gains)).clip(0, 1))
-        state = states[-1] | {"class_weights": naming.weights[-1], "class_gains": gains}
-        state |= bank_of(means[trusted], labels[trusted])
+        means, known = contents.means(len(labels)), checked & (believed == labels)
+        state = states[-1] | {"class_weights": class_weights[-1], "class_gains": gains}
         return Fit(
-            state,
-            suspicion=np.max([stray, misdrawn, naming.wrong], axis=0),
+            state | bank_of(means[trusted], believed[trusted]),
+            suspicion=np.max([stray, misdrawn, beliefs.wrong], axis=0),
             believed=believed,
             checked=checked | ~is_object,
-            details={"stray": stray, "badly_drawn": misdrawn, "wrong_label": naming.wrong},
-            held_out=frames.held_out(candidates, probabilities.argmax(1), means, trusted, known & checked),
+            details={"stray": stray, "badly_drawn": misdrawn, "wrong_label": beliefs.wrong},
+            held_out=frames.held_out(candidates, probabilities.argmax(1), means, believed, known),
         )
 
     def score(self, state: Mapping[str, Array], queries: Sequence[Array]) -> Any:
@@ -182,16 +192,18 @@ class ObjectHead(Head):
 
 
 def unboxed_suspicion(candidates: Candidates) -> np.ndarray:
-    """For a candidate that is near no drawn box, the chance that it is an object all the same; otherwise 0.
+    """For a candidate that is `alone`, the chance that it is an object all the same; otherwise 0.
 
     This is learning from positive and unlabelled data (Elkan and Noto 2008). The chance of being an object is logistic
     in the score, and some share of the objects lacks a box. The result is the mean over a grid of those three numbers.
+    Candidates that touch a box have no say in them, since many are mere echoes of that box's object.
     """
-    boxed, alone = candidates.matched >= 0, (candidates.overlap < 2 * NEARBY) & (candidates.scores >= LEAST_SCORE)
+    boxed, alone = candidates.matched >= 0, candidates.alone & (candidates.scores >= LEAST_SCORE)
     slope, middle, missing = (part.reshape(-1, 1) for part in np.meshgrid(SLOPES, THRESHOLDS[::5], MISSING_SHARES))
     drawn, other = (scipy.special.expit(slope * (candidates.scores[rows] - middle)) for rows in (boxed, alone))
     no_box = 1 - (1 - missing) * other
-    likelihood = np.log((1 - missing) * drawn + FLUKE).sum(1) + np.log(no_box).sum(1) - MISSING_DOUBT * missing[:, 0]
+    of_others = np.log(no_box[:, candidates.overlap[alone] < APART]).sum(1)
+    likelihood = np.log((1 - missing) * drawn + FLUKE).sum(1) + of_others - MISSING_DOUBT * missing[:, 0]
     suspicion = np.zeros(len(boxed))
     suspicion[alone] = scipy.special.softmax(likelihood) @ (missing * other / no_box)
     return suspicion
@@ -259,7 +271,9 @@ class _Frames:
         overlaps = iou(found.boxes, self.boxes[objects])
         matched = np.append(objects, -1)[match(overlaps)]
         covered = intersections(found.boxes[:, None], regions[None]).max(1, initial=0) / areas(found.boxes)
-        candidates = Candidates(np.full(len(matched), frame), *found, matched, overlaps.max(1, initial=0))
+        # Objects may touch, so a box that has a candidate of its own leaves more room for another beside it.
+        alone = (overlaps < np.where(np.isin(objects, matched), TOUCHING, APART)).all(1)
+        candidates = Candidates(np.full(len(matched), frame), *found, matched, overlaps.max(1, initial=0), alone)
         return Candidates(*(part[(matched >= 0) | (covered < SAME_OBJECT)] for part in candidates))
 
     def _beside(self, candidates: Candidates) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
@@ -268,14 +282,14 @@ class _Frames:
         pairs = zip(self.rows, found, strict=True)
         return [(rows, own, iou(self.boxes[rows], candidates.boxes[own])) for rows, own in pairs]
 
-    def stray_suspicion(self, candidates: Candidates) -> np.ndarray:
+    def stray_suspicion(self, candidates: Candidates, labels: np.ndarray) -> np.ndarray:
         """(examples,) from 0 to 1, by how little was found in each box, beside what is usual for its class."""
         support = np.zeros(len(self.labels))
         for rows, own, overlaps in self._beside(candidates):
             support[rows] = (candidates.scores[own] * (overlaps / SAME_OBJECT).clip(0, 1)).max(1, initial=0)
         usual = np.zeros(len(support))
-        for label in np.unique(self.labels):
-            usual[self.labels == label] = np.median(support[self.labels == label])
+        for label in np.unique(labels):
+            usual[labels == label] = np.median(support[labels == label])
         # Where a class is hardly ever found, finding nothing says nothing.
         return np.asarray((usual > LEAST_SCORE) / (1 + ((support + 0.01) / (STRAY_SUPPORT * usual + 0.01)) ** 4))
 
@@ -289,16 +303,8 @@ class _Frames:
         suspicion[candidates.matched[candidates.matched >= 0]] = 0
         return suspicion * len(drawn) / max((self.labels != NO_CLASS).sum(), 1)  # A poor detector is no judge.
 
-    def probabilities(self, candidates: Candidates, naming: Naming) -> np.ndarray:
-        """(candidates, classes) from the classifiers that have not seen their frames."""
-        fold, chances = self.frame_fold[candidates.frame], np.zeros((len(candidates.frame), naming.weights.shape[2]))
-        for number, weights in enumerate(naming.weights[:-1]):
-            contents = candidates.contents[fold == number]
-            chances[fold == number] = network.class_probabilities({"class_weights": weights}, contents)
-        return chances
-
     def held_out(
-        self, candidates: Candidates, classes: np.ndarray, means: np.ndarray, trusted: np.ndarray, known: np.ndarray
+        self, candidates: Candidates, classes: np.ndarray, means: np.ndarray, believed: np.ndarray, known: np.ndarray
     ) -> HeldOut:
         """The candidates that stand for `known` examples give the unknown scores."""
         unboxed = unboxed_suspicion(candidates)
@@ -306,9 +312,9 @@ class _Frames:
         fold = self.frame_fold[candidates.frame]
         unknown = np.zeros(len(fold))
         for number in np.unique(fold):
-            own, rest = fold == number, trusted & (self.fold != number)
+            own, rest = fold == number, (believed != NO_CLASS) & (self.fold != number)
             if rest.any():
-                unknown[own] = network.unknown_scores(bank_of(means[rest], self.labels[rest]), candidates.contents[own])
+                unknown[own] = network.unknown_scores(bank_of(means[rest], believed[rest]), candidates.contents[own])
         tested = (candidates.matched >= 0) & known[candidates.matched] & (candidates.scores >= min_score)
         details = {name: getattr(candidates, name) for name in ("frame", "boxes", "scores", "matched")}
         details |= {"classes": classes, "unknown": unknown, "unboxed": unboxed}

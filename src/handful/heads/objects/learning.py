@@ -69,12 +69,17 @@ def smallest_size(sizes: np.ndarray) -> float:
     return float(np.clip(np.quantile(sizes, 0.1), *SMALLEST))
 
 
-def ridge(
-    features: np.ndarray, targets: np.ndarray, weights: np.ndarray, folds: np.ndarray, count: int, penalty: float
+def ridge_path(
+    features: np.ndarray,
+    targets: np.ndarray,
+    weights: np.ndarray,
+    folds: np.ndarray,
+    count: int,
+    penalties: Sequence[float],
 ) -> np.ndarray:
-    """(count + 1, features + 1, targets) the solutions without each fold, and then the one with all.
+    """(penalties, count + 1, features + 1, targets) the solutions without each fold, and then the one with all.
 
-    The rows of fold `count` are in every solution. The penalty is a multiple of the features' mean variance.
+    The rows of fold `count` are in every solution. A penalty is a multiple of the features' mean variance.
     """
     width, weights = features.shape[1], (weights / max(weights.sum(), network.TINY)).astype(np.float32)
     mean = weights @ features
@@ -82,14 +87,23 @@ def ridge(
     rows *= np.sqrt(weights)[:, None]
     moments = [(part := rows[folds == fold]).T @ part for fold in range(count + 1)]
     total = np.sum(moments, axis=0)
-    penalties = np.append(np.full(width, penalty * np.trace(total[:width, :width]) / width), 0) + network.TINY
-    solutions = []
-    for rest in [total - part for part in moments[:-1]] + [total]:
-        gram = rest[: width + 1, : width + 1] + np.diag(penalties.astype(np.float32))
-        solution = scipy.linalg.cho_solve(scipy.linalg.cho_factor(gram), rest[: width + 1, width + 1 :])
-        solution[-1] -= mean @ solution[:-1]
-        solutions.append(solution)
-    return np.stack(solutions)
+    variances = np.append(np.full(width, np.trace(total[:width, :width]) / width), 0)  # The intercept is free.
+    solutions = np.empty((len(penalties), count + 1, width + 1, targets.shape[1]), np.float32)
+    for fold, rest in enumerate([total - part for part in moments[:-1]] + [total]):
+        for number, penalty in enumerate(penalties):
+            gram = rest[: width + 1, : width + 1].copy()
+            gram[np.diag_indices(width + 1)] += penalty * variances + network.TINY
+            factor = scipy.linalg.cho_factor(gram.T, overwrite_a=True, check_finite=False)
+            solutions[number, fold] = scipy.linalg.cho_solve(factor, rest[: width + 1, width + 1 :], check_finite=False)
+    solutions[:, :, -1] -= mean @ solutions[:, :, :-1]
+    return solutions
+
+
+def ridge(
+    features: np.ndarray, targets: np.ndarray, weights: np.ndarray, folds: np.ndarray, count: int, penalty: float
+) -> np.ndarray:
+    """`ridge_path` for one penalty."""
+    return np.asarray(ridge_path(features, targets, weights, folds, count, [penalty])[0])
 
 
 def learn(views: Sequence[View], folds: int) -> tuple[list[dict[str, np.ndarray]], list[list[np.ndarray]]]:
@@ -182,7 +196,10 @@ def _learn_boxes(
             truth, weights = np.vstack([np.zeros(4), objects.boxes]), np.append(1, objects.weights)
             overlaps = iou(boxes, truth)
             nearest = overlaps.argmax(1)
-            features = network.outline_features(levels, its_maps, number, boxes), network.contents_of(level, boxes)
+            features = (
+                network.outline_features(levels, its_maps, number, boxes),
+                network.contents_of(levels, number, boxes),
+            )
             moves = (truth[nearest] - boxes) / np.tile(sides(boxes), 2)
             columns = *features, moves, overlaps.max(1), np.full(len(boxes), view.fold)
             parts.append([column[weights[nearest] > 0] for column in columns])

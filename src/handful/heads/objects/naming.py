@@ -1,25 +1,28 @@
 """Learns to name a box from its contents, and finds the boxes whose labels are wrong."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import softmax
+import scipy
 
 from handful.heads.centroid_audit import class_sums
 from handful.heads.examples import shares_of
 from handful.heads.objects import network
-from handful.heads.objects.learning import View, jittered, ridge
+from handful.heads.objects.learning import View, jittered, ridge_path
 from handful.heads.spaces import unit
 
-ROWS, MOST_COPIES = 4_000, 8  # Each box is seen several times, a little moved, as the detector will find it.
+ROWS, MOST_COPIES = 2_000, 6  # Each box is seen several times, a little moved, as the detector will find it.
 PENALTIES = (0.5, 2.5)
 SHARPNESSES = np.geomspace(3, 30, 11)  # what the regression's outputs are multiplied by, before the softmax
 NOISES = np.array([0.02, 0.05, 0.1, 0.2, 0.3])  # shares of wrong labels
 NOISE_DOUBT = 5  # the log likelihood by which a share of 1 would have to be the better explanation
 MIRROR_DOUBT = 3  # the same, for classes that a mirror turns into each other
 SURE = 0.5  # the chance of a wrong label from which a box is flagged
-ROUNDS = 3
+RELABELLED = 0.8  # the chance of another class from which a box is learnt as that
+# While labels are checked, classes are only half balanced, or the slips from a common class could outvote the true
+# boxes of a rare one. The classifier that is kept balances them fully, and has this share of the chosen penalty.
+BALANCE, FINAL_PENALTY = 0.5, 0.5
 MOST_IN_BANK = 1_500
 SHRINKAGE, LEAST_VARIANCE = 2, 0.01  # of the covariance within classes
 
@@ -42,10 +45,12 @@ class Contents:
         rng, parts = np.random.default_rng(0), []
         copies = int(np.clip(ROWS // sum(map(len, numbers)), 1, MOST_COPIES))
         for view, its_numbers, is_mirrored in zip(views, numbers, mirrored, strict=True):
-            for number, level in enumerate(view.levels):
+            levels = view.levels
+            for number, level in enumerate(levels):
                 objects = view.on_level(number)
                 suited = np.flatnonzero(objects.suited).repeat(copies)
-                vectors = network.contents_of(level, level.clipped(jittered(objects.boxes[suited], rng, 0.5)))
+                boxes = level.clipped(jittered(objects.boxes[suited], rng, 0.5))
+                vectors = network.contents_of(levels, number, boxes)
                 parts.append((vectors, its_numbers[suited], np.full(len(suited), is_mirrored)))
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
@@ -57,67 +62,106 @@ class Contents:
 
 
 @dataclass(frozen=True)
-class Naming:
-    """A classifier of boxes, and what it made of each example that it had not seen.
+class Beliefs:
+    """What classifiers made of the examples that they had not seen.
 
     Attributes:
-        weights: (folds + 1, width + 1, classes) without each fold, and with all.
-        wrong: (examples,) the chance that the label is wrong; 0 where that could not be checked.
-        rival: (examples,) the likeliest other class.
+        chances: (examples, classes) of each box's true class, given its contents and its label.
+        with_mirrored: With `penalty` and `sharpness`, the settings that explained the labels best.
     """
 
-    weights: np.ndarray
-    wrong: np.ndarray
-    rival: np.ndarray
+    labels: np.ndarray
+    chances: np.ndarray
+    with_mirrored: bool = True
+    penalty: float = PENALTIES[0]
+    sharpness: float = 1
+
+    @classmethod
+    def as_labelled(cls, labels: np.ndarray) -> "Beliefs":
+        return cls(labels, np.eye(labels.max() + 1)[labels])
+
+    @property
+    def wrong(self) -> np.ndarray:
+        """(examples,) the chance that the label is wrong; 0 where that could not be checked."""
+        return np.asarray(1 - self.chances[np.arange(len(self.labels)), self.labels])
+
+    def mended(self) -> np.ndarray:
+        """(examples,) the labels, with the likeliest other class in place of each that is probably wrong."""
+        rivals = np.where(np.arange(self.chances.shape[1]) == self.labels[:, None], -1, self.chances).argmax(1)
+        return np.where(self.wrong > SURE, rivals, self.labels)
+
+    def lessons(self, usable: np.ndarray, balance: float) -> tuple[np.ndarray, np.ndarray]:
+        """(examples,) the class that each box is to be learnt as, and its weight.
+
+        A doubtful box counts for little. With a `balance` of 1 all classes weigh the same, and with 0 all boxes.
+        """
+        classes = np.where(self.chances.max(1) > RELABELLED, self.chances.argmax(1), self.labels.clip(0))
+        trust = usable * self.chances[np.arange(len(classes)), classes] ** 2
+        return classes, trust / (np.bincount(classes, trust) + 1)[classes] ** balance
 
 
-def learn_names(
-    contents: Contents, labels: np.ndarray, fold: np.ndarray, trusted: np.ndarray, checked: np.ndarray
-) -> Naming:
-    """In each round a box counts as far as the last one believed its label, as in expectation-maximisation.
+def check_labels(
+    contents: Contents, beliefs: Beliefs, fold: np.ndarray, usable: np.ndarray, checked: np.ndarray, rounds: int
+) -> Beliefs:
+    """Each round learns from what the last one believed, as in expectation-maximisation.
 
-    The arrays are (examples,). A box is `checked` if another fold has one of its class.
+    Its settings are chosen by the held-out likelihood of the labels, of which some share may be wrong. The arrays are
+    (examples,). A box is `checked` if another fold has one of its class.
     """
-    naming = _learn_once(contents, labels, fold, trusted * 1.0, checked & trusted)
-    for _ in range(ROUNDS - 1):
-        naming = _learn_once(contents, labels, fold, trusted * (1 - naming.wrong), checked & trusted)
-    return naming
+    labels, tested = beliefs.labels, np.flatnonzero(usable & checked)
+    means = contents.means(len(labels))[tested]
+    for _ in range(rounds):
+        tried = []
+        for with_mirrored in (True, False):
+            path = _solve(contents, replace(beliefs, with_mirrored=with_mirrored), fold, usable, BALANCE, PENALTIES)
+            for penalty, solutions in zip(PENALTIES, path, strict=True):
+                chances, outputs = Beliefs.as_labelled(labels).chances, held_out_outputs(means, fold[tested], solutions)
+                likelihood, sharpness, chances[tested] = _explain(outputs, labels[tested])
+                found = Beliefs(labels, chances, with_mirrored, penalty, sharpness)
+                tried.append((likelihood + MIRROR_DOUBT * with_mirrored, found))
+        beliefs = max(tried, key=lambda pair: pair[0])[1]
+    return beliefs
 
 
-def _learn_once(
-    contents: Contents, labels: np.ndarray, fold: np.ndarray, trust: np.ndarray, checked: np.ndarray
-) -> Naming:
-    """Choose the settings by the held-out likelihood of the labels, of which some share may be wrong."""
-    means, classes, folds = contents.means(len(labels)), labels.max() + 1, fold.max() + 1
-    tested, best = np.flatnonzero(checked), None
-    for with_mirrored in (True, False):
-        rows = (trust[contents.box] > 0) & (with_mirrored | ~contents.mirrored)
-        box = contents.box[rows]
-        targets, weights = np.eye(classes)[labels[box]], trust[box] / np.sqrt(np.bincount(labels[box]))[labels[box]]
-        for penalty in PENALTIES:
-            solutions = ridge(contents.vectors[rows], targets, weights, fold[box], folds, penalty)
-            outputs = np.zeros((len(labels), classes))
-            for number in range(folds):
-                outputs[fold == number] = network.linear(means[fold == number], solutions[number])
-            likelihood, sharpness, wrong = _explain(outputs[tested], labels[tested])
-            likelihood += MIRROR_DOUBT * with_mirrored
-            if best is None or likelihood > best[0]:
-                best = likelihood, (solutions * sharpness).astype(np.float32), wrong, outputs
-    assert best is not None
-    _, solutions, wrong, outputs = best
-    outputs[np.arange(len(labels)), labels] = -np.inf
-    return Naming(solutions, np.bincount(tested, wrong, len(labels)), outputs.argmax(1))
+def learn_names(contents: Contents, beliefs: Beliefs, fold: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """(folds + 1, width + 1, classes) the weights of a classifier's logits, without each fold and with all."""
+    solutions = _solve(contents, beliefs, fold, usable, 1, [beliefs.penalty * FINAL_PENALTY])[0]
+    return np.asarray(solutions * beliefs.sharpness, np.float32)
+
+
+def held_out_outputs(vectors: np.ndarray, fold: np.ndarray, solutions: np.ndarray) -> np.ndarray:
+    """(rows, classes) for each row from the solution that has not seen its fold."""
+    outputs = np.zeros((len(vectors), solutions.shape[2]))
+    for number in np.unique(fold):
+        outputs[fold == number] = network.linear(vectors[fold == number], solutions[number])
+    return outputs
+
+
+def _solve(
+    contents: Contents,
+    beliefs: Beliefs,
+    fold: np.ndarray,
+    usable: np.ndarray,
+    balance: float,
+    penalties: Sequence[float],
+) -> np.ndarray:
+    classes, weights = beliefs.lessons(usable, balance)
+    rows = usable[contents.box] & (beliefs.with_mirrored | ~contents.mirrored)
+    box, one_hot = contents.box[rows], np.eye(beliefs.chances.shape[1])
+    return ridge_path(contents.vectors[rows], one_hot[classes[box]], weights[box], fold[box], fold.max() + 1, penalties)
 
 
 def _explain(outputs: np.ndarray, labels: np.ndarray) -> tuple[float, float, np.ndarray]:
-    """The best log likelihood of the labels, the sharpness that gives it, and each label's chance of being wrong."""
-    own = softmax(SHARPNESSES[:, None, None] * outputs, axis=2)[:, np.arange(len(labels)), labels]
-    slipped = NOISES[:, None, None] * (1 - own) / max(outputs.shape[1] - 1, 1)  # (noises, sharpnesses, examples)
-    chance = (1 - NOISES[:, None, None]) * own + slipped
-    prior = -NOISE_DOUBT * NOISES[:, None] - 4 * np.log(SHARPNESSES / np.median(SHARPNESSES)) ** 2
-    likelihood = np.log(chance).sum(2) + prior
-    best = np.unravel_index(likelihood.argmax(), likelihood.shape)
-    return float(likelihood[best]), float(SHARPNESSES[best[1]]), (slipped / chance)[best]
+    """The best log likelihood of the labels, the sharpness that gives it, and the chances of each box's true class."""
+    by_contents = scipy.special.softmax(SHARPNESSES[:, None, None] * outputs, axis=2)
+    own, slip = by_contents[:, np.arange(len(labels)), labels], NOISES / max(outputs.shape[1] - 1, 1)
+    of_label = (1 - NOISES[:, None, None]) * own + slip[:, None, None] * (1 - own)  # (noises, sharpnesses, examples)
+    doubt = NOISE_DOUBT * NOISES[:, None] + 4 * np.log(SHARPNESSES / np.median(SHARPNESSES)) ** 2
+    likelihood = np.log(of_label).sum(2) - doubt
+    noise, sharpness = np.unravel_index(likelihood.argmax(), likelihood.shape)
+    to_label = np.where(np.arange(outputs.shape[1]) == labels[:, None], 1 - NOISES[noise], slip[noise])
+    chances = by_contents[sharpness] * to_label / of_label[noise, sharpness, :, None]
+    return float(likelihood[noise, sharpness]), float(SHARPNESSES[sharpness]), chances
 
 
 def bank_of(means: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:

@@ -209,9 +209,11 @@ def outline_features(levels: Sequence[Level], maps: Sequence[Array], number: int
     return xp.concat([profiles, fine, picture, SIZE_GAIN * xp.log(sides(boxes))], axis=1)
 
 
-def contents_of(level: Level, boxes: Array) -> Array:
-    """(boxes, WIDTH) twice the mean token inside each box."""
-    return 2 * array_namespace(boxes).mean(level.sample(level.tokens, boxes, 3, 0.7), axis=(1, 2))
+def contents_of(levels: Sequence[Level], number: int, boxes: Array) -> Array:
+    """(boxes, WIDTH) each box's mean token on the level of this `number`, plus its middle's on the finest."""
+    xp, level, finest = array_namespace(boxes), levels[number], levels[0]
+    whole = xp.mean(level.sample(level.tokens, boxes, 3, 0.7), axis=(1, 2))
+    return whole + xp.mean(finest.sample(finest.tokens, boxes / level.extent * finest.extent, 2, 0.4), axis=(1, 2))
 
 
 def detect(state: State, levels: Sequence[Level], maps: Sequence[Array] | None = None) -> Found:
@@ -230,7 +232,7 @@ def detect(state: State, levels: Sequence[Level], maps: Sequence[Array] | None =
         moves = linear(outline_features(levels, maps, number, boxes), state["edge_weights"])
         moves = xp.clip(moves, -LONGEST_MOVE, LONGEST_MOVE) * xp.concat([sides(boxes)] * 2, axis=1)
         boxes = level.clipped(boxes + moves)
-        contents = contents_of(level, boxes)
+        contents = contents_of(levels, number, boxes)
         features = xp.concat([outline_features(levels, maps, number, boxes), contents], axis=1)
         fit = linear(features, state["fit_weights"])[:, 0]
         parts.append(Found(boxes / level.extent, xp.sqrt(xp.clip(heat, TINY, 1) * xp.clip(fit, TINY, 1)), contents))
