@@ -1,12 +1,14 @@
 """How well a detector finds, names and counts, whether its promises hold, and what bad boxes do to it.
 
-    python -m benchmarks.objects.quality clean|noisy|left-out EXAMPLES SOURCE...
+    python -m benchmarks.objects.quality clean|by-name|noisy|left-out EXAMPLES SOURCE...
 
 Each of five draws takes so many example images from a pool of 30, and is tested on 25 others. The pool comes from
 every second image of a source by name, and the test images from those between. Each row is the mean over the draws.
 
 `clean` compares the stated recall, precision and counts with what happens. Counts are checked on all test images and on
-each five of them. `noisy` gives a fifth of the boxes another class, leaves a fifth out, and adds a tenth as many stray
+each five of them. `by-name` does the same with the pool from the first half of the names, and tests from the second.
+
+`noisy` gives a fifth of the boxes another class, leaves a fifth out, and adds a tenth as many stray
 ones. An AUROC tells one kind of fault from the good boxes or, for missing boxes, from the other candidates that the
 audit lists; one that it does not list has a suspicion of 0. `left-out` fits without each draw's class in turn, whose
 boxes become regions that are ignored.
@@ -36,13 +38,18 @@ Frames = dict[Path, list[tuple]]
 Figures = dict[str, float]
 
 
-def pool_and_tests(source: str) -> tuple[Frames, Frames]:
+def pool_and_tests(source: str, by_name: bool = False) -> tuple[Frames, Frames]:
     found, frames = find_examples(source, split="train", limited=False, with_boxes=True), defaultdict(list)
     for path, label, box in zip(found.paths, found.labels, found.boxes, strict=True):
         frames[path] += [(label, *box)] if label else []
-    rng, halves = np.random.default_rng(0), (list(frames)[::2], list(frames)[1::2])
+    rng, paths = np.random.default_rng(0), list(frames)
+    halves = (paths[: len(paths) // 2], paths[len(paths) // 2 :]) if by_name else (paths[::2], paths[1::2])
     pool, tests = (rng.permutation(half)[:most] for half, most in zip(halves, (POOL, TESTED), strict=True))
     return {path: frames[path] for path in pool}, {path: frames[path] for path in tests}
+
+
+def drawn(pool: Frames, count: int, draw: int) -> Frames:
+    return {path: pool[path] for path in np.random.default_rng(draw).permutation(list(pool))[:count]}
 
 
 def clean(examples: Frames, tests: Frames, draw: int) -> Figures:
@@ -127,10 +134,9 @@ def left_out(examples: Frames, tests: Frames, draw: int) -> Figures:
 
 
 def measured(trial: str, count: int, source: str) -> dict[str, object]:
-    (pool, tests), draws = pool_and_tests(source), []
-    for draw in range(DRAWS):
-        examples = {path: pool[path] for path in np.random.default_rng(draw).permutation(list(pool))[:count]}
-        draws.append({"clean": clean, "noisy": noisy, "left-out": left_out}[trial](examples, tests, draw))
+    pool, tests = pool_and_tests(source, by_name=trial == "by-name")
+    measure = {"clean": clean, "by-name": clean, "noisy": noisy, "left-out": left_out}[trial]
+    draws = [measure(drawn(pool, count, draw), tests, draw) for draw in range(DRAWS)]
     means = {name: np.nanmean([figures[name] for figures in draws]) for name in draws[0]}
     return {"set": Path(source).name, "examples": count} | means
 
