@@ -223,7 +223,7 @@ class Model:
         """Those of `handful predict`."""
         return self.task.prediction.columns()
 
-    @property
+    @cached_property
     def probability_columns(self) -> list[str]:
         return [f"probability_{label}" for label in self.classes.tolist()]
 
