@@ -10,6 +10,7 @@ from PIL import Image
 
 import handful
 from handful.errors import InputError
+from handful.model.clips import answer_files
 from handful.model.events import joined
 from handful.tasks.screening import trials
 from handful.tasks.screening.motion import joined_scenes, scene_of
@@ -23,7 +24,7 @@ from handful.tasks.screening.novelty import (
     varied_spots,
 )
 from handful.tasks.screening.rule import limit_for
-from tests.clips.filming import table
+from tests.clips.filming import film, table
 from tests.release import format_3
 
 
@@ -121,6 +122,13 @@ def test_frames_that_may_be_empty_are_so_together_only_if_nothing_moves(stored):
     assert (sure["label"], doubtful["label"]) == (empty, None)
     assert labels_of(doubtful, doubtful, sure) == labels_of(sure, wide) == {empty}
     assert labels_of(sure, sure, moving) == labels_of(doubtful, doubtful, odd) == labels_of(doubtful, wide) == {None}
+
+
+def test_a_clip_that_never_changes_is_a_burst_in_which_nothing_moves(stored, tmp_path):
+    pytest.importorskip("av")
+    model = replace(stored, rule=replace(stored.rule, empty_below=-9, still_below=9))
+    clips = [film(tmp_path / f"{frames}.mp4", ["ant"] * frames) for frames in (1, 20)]
+    assert [answer.prediction.label for answer in answer_files(model, clips)] == [None, stored.options.empty]
 
 
 def test_a_small_animal_in_a_real_frame_goes_to_a_person(run, image_set, tmp_path, monkeypatch):

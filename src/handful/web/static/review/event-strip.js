@@ -20,13 +20,13 @@ const clock = (second) => (second < 60 ? `${second} s` : `${Math.floor(second / 
  * The event of the image in the viewer, or null. Photos that were found to show one object are a burst instead.
  *
  * A decision for all of it covers the frames that stand as this one does, so it overrules none about a single frame.
- * Until the user has chosen, only a single clip is decided as a whole: photos that follow each other closely may
- * well show different things.
+ * Until the user has chosen, only a single clip without a label is decided as a whole: photos that follow each other
+ * closely may well show different things, and a suspect among a clip's frames is often the one without the animal.
  */
 export function useEvent(image) {
   const frames = events().get(image.event?.title) ?? [];
   if (frames.length < 2 || ("group" in image && !image.name.includes("#t="))) return null;
-  const isWhole = store.wholeEvents ?? image.event.oneClip;
+  const isWhole = store.wholeEvents ?? (image.event.oneClip && !image.label);
   const alike = isWhole ? frames.filter((frame) => frame === image || (stateOf(frame) === stateOf(image) && !isSaving(frame.id))) : [image];
   return { frames, isWhole, covered: alike.map(({ id }) => id), lead: alike.find((frame) => frame.leads) ?? image };
 }
