@@ -230,6 +230,19 @@ def test_the_page_holds_a_sample_of_a_large_folder_with_every_image_that_has_a_d
         act(ledger, "finish", "a.png")
 
 
+@pytest.mark.parametrize("place", ["{}", "ant/{}", "{}/a/b/{}"])
+def test_the_commands_find_the_boxes_whatever_the_folders_look_like(bare, run, place):
+    for file in sorted(bare.iterdir()):
+        (moved := bare / place.replace("{}/", f"{file.stem}/").format(file.name)).parent.mkdir(
+            parents=True, exist_ok=True
+        )
+        file.rename(moved)
+    ledger = box_ledger_of(bare)
+    act(ledger, "finish", ledger.frames.listed[0].name, added=[box("cat", 0, 0, 9, 9)])
+    listed = [row for row in run("files", bare, "--format", "csv").out.splitlines() if ",example," in row]
+    assert listed == [f"{ledger.frames.listed[0].path},example,cat,"]
+
+
 def test_what_a_review_of_boxes_cannot_do_is_refused(run, annotated, patterns, review, tiny_encoder, tmp_path):
     review(patterns).act("exclude", "ant/0.png")
     (empty := tmp_path / "empty").mkdir()

@@ -191,8 +191,8 @@ class ReviewedFrames:
         notes = [note for note in self.found.notes if note not in earlier_notes] + left_out.notes()
         if proposed := sum(box is not None and box.by == LabelledBy.MODEL for _, box in rows):
             notes.append(
-                f"Of the boxes, {proposed:,} began as the model's own proposals, which flatters the figures: "
-                "objects that it cannot see may have been passed over. Evaluate it on images that you boxed unaided."
+                f"Of the boxes, {proposed:,} began as the model's own proposals, so the figures are too good if "
+                "those were not checked closely. To be sure, evaluate it on images that you boxed unaided."
             )
         reviewed = f"{self.found.layout}, with your review" if self.found.paths else "boxes drawn in review"
         return replace(

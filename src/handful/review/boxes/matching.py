@@ -16,6 +16,7 @@ import scipy
 from handful.boxes import areas, intersections
 from handful.encoders import PATCH, Encoder
 from handful.encoders.encoder import resized
+from handful.errors import UnreadableImageError
 from handful.features.pyramid import LAYERS
 from handful.features.tiling import Tiling, cut, stitch
 from handful.images import decode, holding_memory
@@ -64,7 +65,10 @@ class Matcher:
             tokens = self._tokens(path, patches)
             per_pixel = np.divide(tokens.shape[1::-1], size)
             for exemplar in alike:
-                mean, cells, own_likeness = self._template(exemplar)
+                try:
+                    mean, cells, own_likeness = self._template(exemplar)
+                except UnreadableImageError:  # Its file has gone, which is no fault of this frame.
+                    continue
                 sides = np.diff(np.reshape(exemplar.box.corners, (2, 2)), axis=0)[0]
                 sides = sides * np.sqrt(np.prod(size) / np.prod(exemplar.size)) * per_pixel
                 boxes, likeness = _peaks(_unit(tokens - mean) @ cells.T / own_likeness, sides)
