@@ -151,6 +151,7 @@ def test_suspects_come_first_and_are_settled_by_keyboard_on_every_screen_size(pa
     settle(page)
     model = server.refitter.fitted.model
     assert model.examples.boxes[model.examples.confirmed].tolist() == [wrong.box]
+    assert model.audit.verdict[model.examples.confirmed].tolist() == ["ok"]  # The fit trusts what was kept.
     page.keyboard.press("u")
     expect(page.locator("#canvas .suspect")).not_to_have_count(0)
     ready(page)
