@@ -69,7 +69,8 @@ def held_out_answers(model: Model, progress: Progress = silent) -> HeldOutAnswer
     if plain is not head and examples.n_classes > 1:
         rates = least_rejecting_rate(_calibrated(plain, examples)[1], scores, plain.default_threshold)
     elsewhere = _without_sites(plain, merged, model.examples, progress)
-    of_distinct = HeldOutAnswers(np.arange(len(examples)), log_probabilities, scores, rates, *elsewhere)
+    columns = np.arange(len(examples)), log_probabilities, scores, rates, *elsewhere
+    of_distinct = HeldOutAnswers(np.array(head.gives_chances), *columns)
     return of_distinct.rearranged(merged.row, merged.row)
 
 

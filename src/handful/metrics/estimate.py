@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from handful.heads import HEADS
 from handful.heads.spaces import unit, unit_spaces
 from handful.metrics.cross_validation import CrossValidation, cross_validation_of, held_out_answers, unknowns_caught
 from handful.metrics.sites import SiteResult, mean_over_sites, results_by_site
@@ -107,7 +106,7 @@ def estimate_accuracy(model: Model, progress: Progress = silent) -> Estimate:
 
 
 def _like_the_examples(model: Model, held_out: HeldOutAnswers) -> Estimate:
-    tested, confidences = cross_validation_of(model, held_out), _confidences(model)
+    tested, confidences = cross_validation_of(model, held_out), _confidences(model, held_out)
     labels, answers = model.classes[tested.labels], model.classes[tested.answers]
     kept = tested.trust > 0
     tallies = Tally.of(labels, answers, tested.groups), Tally.of(labels[kept], answers[kept], tested.groups[kept])
@@ -157,9 +156,9 @@ def expected_accuracy(
     return value, _lower_end(successes, trials), _upper_end(successes + FORGIVEN_ERRORS, trials)
 
 
-def _confidences(model: Model) -> np.ndarray:
+def _confidences(model: Model, held_out: HeldOutAnswers) -> np.ndarray:
     """Of the reference images that the model accepts. Empty if they are few or unlike the examples."""
-    if len(model.reference) < FEWEST_UNLABELLED or not HEADS.get(model.pipeline.head.name).gives_chances:
+    if len(model.reference) < FEWEST_UNLABELLED or not held_out.are_chances:
         return np.zeros(0)
     probabilities, scores = model.scorer(model.reference)
     accepted = probabilities.max(1)[~model.rule.is_unknown(scores)]

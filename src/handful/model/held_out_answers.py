@@ -16,6 +16,7 @@ class HeldOutAnswers:
     """Arrays with a row for each example. Copies have equal rows, and NaN stands where an example was not tested.
 
     Attributes:
+        are_chances: One value for all rows: whether the head's probabilities are calibrated chances.
         distinct: Numbers that are equal for copies under one label; -1 for an unreadable example.
         log_probabilities: (examples, classes) float16, from a fit without the example's group.
         unknown_score: From a fit without its whole class, and without any unlabelled images.
@@ -25,6 +26,7 @@ class HeldOutAnswers:
         rejected_elsewhere_from_rate: The least false-reject rate at which that fit calls it unknown.
     """
 
+    are_chances: np.ndarray
     distinct: np.ndarray
     log_probabilities: np.ndarray
     unknown_score: np.ndarray
@@ -34,7 +36,7 @@ class HeldOutAnswers:
 
     def rearranged(self, rows: np.ndarray, distinct: np.ndarray) -> HeldOutAnswers:
         """The answers for other examples, each of which was one of these `rows`, or is -1 and so untested."""
-        columns = {column.name: getattr(self, column.name)[rows] for column in fields(self)[1:]}
+        columns = {column.name: getattr(self, column.name)[rows] for column in fields(self)[2:]}
         for values in columns.values():
             values[(rows < 0) | (distinct < 0)] = np.nan
         return replace(self, distinct=distinct, **columns)
