@@ -8,9 +8,9 @@ from sklearn.linear_model import Ridge
 
 from handful.boxes import iou
 from handful.features.pyramid import Pyramid
-from handful.heads.objects.head import count_threshold
+from handful.heads.objects.head import count_threshold, trust_in
 from handful.heads.objects.learning import Objects, patch_targets, ridge
-from handful.heads.objects.naming import Beliefs, Contents, check_labels, learn_names
+from handful.heads.objects.naming import Contents, check_labels, learn_names
 from handful.heads.objects.network import Level, linear, propose, suppress
 from handful.tasks.detection.figures import Counter, share_of
 
@@ -61,11 +61,16 @@ def test_slips_from_a_common_class_do_not_outvote_the_true_boxes_of_a_rare_one(s
     centres, labels, fold, every = rng.normal(size=(3, 40)), truth.copy(), np.arange(116) % 7, np.ones(116, bool)
     labels[:12], labels[12:24], labels[100], labels[108] = 1, 2, 0, 1
     contents = Contents((centres[truth] + rng.normal(size=(116, 40))).astype(np.float32), np.arange(116), ~every)
-    beliefs = check_labels(contents, Beliefs.as_labelled(labels), fold, every, every, 5)
+    beliefs = check_labels(contents, labels, fold, every * 1.0, every, 4)
     assert beliefs.mended().tolist() == truth.tolist()
     np.testing.assert_allclose(beliefs.chances.sum(1), 1)
     new = centres[truth] + rng.normal(size=(116, 40))
-    assert (linear(new, learn_names(contents, beliefs, fold, every)[-1]).argmax(1) == truth).mean() > 0.97
+    assert (linear(new, learn_names(contents, beliefs, fold, every * 1.0)[-1]).argmax(1) == truth).mean() > 0.97
+
+
+def test_a_box_is_trusted_by_how_well_it_is_found_beside_others_of_its_size():
+    sides, support = np.array([10, 10, 10, 40, 40, 42, 38]), np.array([0.4, 0.4, 0.4, 0.8, 0.8, 0.9, 0.4])
+    np.testing.assert_allclose(trust_in(np.outer(sides, [0, 0, 1, 1]), support), [1, 1, 1, 1, 1, 1, 0.01], atol=0.001)
 
 
 def test_the_threshold_leaves_as_many_candidates_as_there_are_objects():

@@ -75,7 +75,7 @@ class Pyramid:
         shares = sizes / (usual_side if follows == Follows.PIXELS else sides)
         by_class = [np.median(shares[labels == label]) for label in np.unique(labels) if (labels == label).sum() > 1]
         small = min([np.quantile(shares, 0.1), *by_class])
-        smallest = min(small, 1.2 * np.quantile(shares, 0.01))  # Wrong labels can hide a rare class of small objects.
+        smallest = min(small, 1.1 * np.quantile(shares, 0.01))  # Wrong labels can hide a rare class of small objects.
         wanted = min((SMALL_OBJECT / smallest) ** 2, max((SMALL_OBJECT_AT_LEAST / small) ** 2, PLENTY_OF_PATCHES))
         patches = np.clip(min(wanted, (MOST_ENLARGED * usual_side / PATCH) ** 2), FEWEST_PATCHES, MAX_PATCHES)
         # In steps of half an octave, so that a few more boxes seldom change the scale.

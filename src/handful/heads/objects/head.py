@@ -14,11 +14,11 @@ from handful.heads.base import NO_CLASS, Array, Fit, Head, HeldOut
 from handful.heads.examples import Examples, number_by_appearance
 from handful.heads.objects import network
 from handful.heads.objects.learning import View, learn, smallest_size
-from handful.heads.objects.naming import SURE, Beliefs, Contents, bank_of, check_labels, held_out_outputs, learn_names
+from handful.heads.objects.naming import SURE, Contents, bank_of, check_labels, held_out_outputs, learn_names
 from handful.heads.objects.network import Found, Level
 
 MOST_FOLDS = 10
-FIRST_ROUNDS, LATER_ROUNDS = 3, 2  # of checking the labels: before the bad boxes are known, and after
+FIRST_ROUNDS, LATER_ROUNDS = 2, 4  # of checking the labels: before a detector has judged the boxes, and after
 MOST_WEIGHT = 6  # of an object of a rare class
 MOST_GAIN, GAIN_MARGIN = 2.5, 0.9  # A class that lies within the margin of the others is left alone.
 LEAST_SCORE = 0.1  # of the threshold; below this a candidate is noise
@@ -27,6 +27,7 @@ SLOPES, MISSING_SHARES = (10, 20, 40, 80, 160), (0.01, 0.03, 0.1, 0.2, 0.3)
 MISSING_DOUBT = 10  # the log likelihood by which a share of 1 would have to be the better explanation
 FLUKE = 0.01  # the chance that a candidate of any score happens to fit a box
 STRAY_SUPPORT = 0.3  # A box with under this share of its class's usual support is stray.
+FULL_SUPPORT, LEAST_TRUST = 0.9, 0.01  # With under this share of its size's usual support, a box teaches names less.
 NEARBY = 0.1  # the IoU from which a found box is about the same object as a drawn one
 APART, TOUCHING = 0.2, 0.4  # IoUs under which a found box is about another object than a drawn one
 OUTPUTS: dict[str, list[int | str]] = {
@@ -138,21 +139,22 @@ class ObjectHead(Head):
         doubted = checked & ~examples.confirmed
         # The labels are checked first, because a rare class's boxes count for more and are judged beside each other.
         contents = frames.contents()
-        beliefs = check_labels(contents, Beliefs.as_labelled(labels), frames.fold, is_object, doubted, FIRST_ROUNDS)
-        first_believed = beliefs.mended()
+        first_believed = check_labels(contents, labels, frames.fold, is_object * 1.0, doubted, FIRST_ROUNDS).mended()
         states, candidates = frames.cross_validate(first_believed)
-        stray = np.where(doubted, frames.stray_suspicion(candidates, first_believed), 0)
+        support, unboxed = frames.support(candidates), unboxed_suspicion(candidates)
+        # Stray boxes resemble each other, and could take over a rare class. So the labels are now checked afresh.
+        trust = np.zeros(len(labels))
+        trust[is_object] = np.where(doubted[is_object], trust_in(frames.boxes[is_object], support[is_object]), 1)
+        beliefs = check_labels(contents, labels, frames.fold, trust, doubted, LATER_ROUNDS)
         # A box that is not found as it was drawn, and does not look like its class, is likelier stray than mislabelled.
-        stray = np.maximum(stray, beliefs.wrong * ~np.isin(np.arange(len(labels)), candidates.matched))
-        misdrawn = np.where(doubted, frames.misdrawn_suspicion(candidates), 0)
-        unboxed = unboxed_suspicion(candidates)
-        bad_box = np.maximum(stray, misdrawn) > SURE
-        trusted = is_object & ~bad_box
-        beliefs = check_labels(contents, beliefs, frames.fold, trusted, doubted, LATER_ROUNDS)
-        believed = np.where(bad_box, NO_CLASS, beliefs.mended())
+        was_missed = ~np.isin(np.arange(len(labels)), candidates.matched)
+        stray = doubted * np.maximum(stray_suspicion(support, beliefs.mended()), beliefs.wrong * was_missed)
+        misdrawn = doubted * frames.misdrawn_suspicion(candidates)
+        believed = np.where(np.maximum(stray, misdrawn) > SURE, NO_CLASS, beliefs.mended())
+        trusted = believed != NO_CLASS
         if (believed != first_believed).any() or (unboxed > SURE).any():
             states, candidates = frames.cross_validate(believed, [part[unboxed > SURE] for part in candidates[:2]])
-        class_weights = learn_names(contents, beliefs, frames.fold, trusted)
+        class_weights = learn_names(contents, beliefs, frames.fold, trust * trusted)
         logits = held_out_outputs(candidates.contents, frames.frame_fold[candidates.frame], class_weights)
         probabilities = scipy.special.softmax(logits, axis=1)
         gains = class_gains(candidates, probabilities, believed)
@@ -189,6 +191,23 @@ class ObjectHead(Head):
             for result, (name, shape) in zip(results, OUTPUTS.items(), strict=True)
         ]
         return bytes(graph.model(inputs, outputs).SerializeToString())
+
+
+def trust_in(boxes: np.ndarray, support: np.ndarray) -> np.ndarray:
+    """(boxes,) up to 1, by each one's support beside that of the boxes of about its size. Their labels have no say."""
+    steps, usual = np.round(np.log2(areas(boxes)) * 2), np.zeros(len(boxes))  # Four steps double a box's sides.
+    for step in np.unique(steps):
+        usual[steps == step] = np.median(support[np.abs(steps - step) <= 2])
+    return np.clip(((support + 0.01) / (FULL_SUPPORT * usual + 0.01)) ** 8, LEAST_TRUST, 1)
+
+
+def stray_suspicion(support: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """(examples,) from 0 to 1, by how little was found in each box, beside what is usual for its class."""
+    usual = np.zeros(len(support))
+    for label in np.unique(labels):
+        usual[labels == label] = np.median(support[labels == label])
+    # Where a class is hardly ever found, finding nothing says nothing.
+    return np.asarray((usual > LEAST_SCORE) / (1 + ((support + 0.01) / (STRAY_SUPPORT * usual + 0.01)) ** 4))
 
 
 def unboxed_suspicion(candidates: Candidates) -> np.ndarray:
@@ -282,16 +301,12 @@ class _Frames:
         pairs = zip(self.rows, found, strict=True)
         return [(rows, own, iou(self.boxes[rows], candidates.boxes[own])) for rows, own in pairs]
 
-    def stray_suspicion(self, candidates: Candidates, labels: np.ndarray) -> np.ndarray:
-        """(examples,) from 0 to 1, by how little was found in each box, beside what is usual for its class."""
+    def support(self, candidates: Candidates) -> np.ndarray:
+        """(examples,) the best score of what was found in each box, less where that fits the box badly."""
         support = np.zeros(len(self.labels))
         for rows, own, overlaps in self._beside(candidates):
             support[rows] = (candidates.scores[own] * (overlaps / SAME_OBJECT).clip(0, 1)).max(1, initial=0)
-        usual = np.zeros(len(support))
-        for label in np.unique(labels):
-            usual[labels == label] = np.median(support[labels == label])
-        # Where a class is hardly ever found, finding nothing says nothing.
-        return np.asarray((usual > LEAST_SCORE) / (1 + ((support + 0.01) / (STRAY_SUPPORT * usual + 0.01)) ** 4))
+        return support
 
     def misdrawn_suspicion(self, candidates: Candidates) -> np.ndarray:
         """(examples,) high for a box that stands for no candidate, and lies askew on a sure one that has no box."""

@@ -83,49 +83,51 @@ class Beliefs:
     @property
     def wrong(self) -> np.ndarray:
         """(examples,) the chance that the label is wrong; 0 where that could not be checked."""
-        return np.asarray(1 - self.chances[np.arange(len(self.labels)), self.labels])
+        return np.clip(1 - self.chances[np.arange(len(self.labels)), self.labels], 0, 1)
 
     def mended(self) -> np.ndarray:
         """(examples,) the labels, with the likeliest other class in place of each that is probably wrong."""
         rivals = np.where(np.arange(self.chances.shape[1]) == self.labels[:, None], -1, self.chances).argmax(1)
         return np.where(self.wrong > SURE, rivals, self.labels)
 
-    def lessons(self, usable: np.ndarray, balance: float) -> tuple[np.ndarray, np.ndarray]:
+    def lessons(self, trust: np.ndarray, balance: float) -> tuple[np.ndarray, np.ndarray]:
         """(examples,) the class that each box is to be learnt as, and its weight.
 
         A doubtful box counts for little. With a `balance` of 1 all classes weigh the same, and with 0 all boxes.
         """
         classes = np.where(self.chances.max(1) > RELABELLED, self.chances.argmax(1), self.labels.clip(0))
-        trust = usable * self.chances[np.arange(len(classes)), classes] ** 2
+        trust = trust * self.chances[np.arange(len(classes)), classes] ** 2
         return classes, trust / (np.bincount(classes, trust) + 1)[classes] ** balance
 
 
 def check_labels(
-    contents: Contents, beliefs: Beliefs, fold: np.ndarray, usable: np.ndarray, checked: np.ndarray, rounds: int
+    contents: Contents, labels: np.ndarray, fold: np.ndarray, trust: np.ndarray, checked: np.ndarray, rounds: int
 ) -> Beliefs:
     """Each round learns from what the last one believed, as in expectation-maximisation.
 
-    Its settings are chosen by the held-out likelihood of the labels, of which some share may be wrong. The arrays are
-    (examples,). A box is `checked` if another fold has one of its class.
+    Its settings are chosen by the held-out likelihood of the labels, of which some share may be wrong.
+
+    Args:
+        trust: (examples,) from 0 to 1, how far each box is taken to hold an object.
+        checked: (examples,) whether its label may be doubted.
     """
-    labels, tested = beliefs.labels, np.flatnonzero(usable & checked)
-    means = contents.means(len(labels))[tested]
+    beliefs, tested = Beliefs.as_labelled(labels), np.flatnonzero((trust > 0) & checked)
+    means = contents.means(len(labels))
     for _ in range(rounds):
         tried = []
         for with_mirrored in (True, False):
-            path = _solve(contents, replace(beliefs, with_mirrored=with_mirrored), fold, usable, BALANCE, PENALTIES)
+            path = _solve(contents, replace(beliefs, with_mirrored=with_mirrored), fold, trust, BALANCE, PENALTIES)
             for penalty, solutions in zip(PENALTIES, path, strict=True):
-                chances, outputs = Beliefs.as_labelled(labels).chances, held_out_outputs(means, fold[tested], solutions)
-                likelihood, sharpness, chances[tested] = _explain(outputs, labels[tested])
-                found = Beliefs(labels, chances, with_mirrored, penalty, sharpness)
+                likelihood, found = _explain(held_out_outputs(means[tested], fold[tested], solutions), labels, tested)
+                found = replace(found, with_mirrored=with_mirrored, penalty=penalty)
                 tried.append((likelihood + MIRROR_DOUBT * with_mirrored, found))
         beliefs = max(tried, key=lambda pair: pair[0])[1]
     return beliefs
 
 
-def learn_names(contents: Contents, beliefs: Beliefs, fold: np.ndarray, usable: np.ndarray) -> np.ndarray:
+def learn_names(contents: Contents, beliefs: Beliefs, fold: np.ndarray, trust: np.ndarray) -> np.ndarray:
     """(folds + 1, width + 1, classes) the weights of a classifier's logits, without each fold and with all."""
-    solutions = _solve(contents, beliefs, fold, usable, 1, [beliefs.penalty * FINAL_PENALTY])[0]
+    solutions = _solve(contents, beliefs, fold, trust, 1, [beliefs.penalty * FINAL_PENALTY])[0]
     return np.asarray(solutions * beliefs.sharpness, np.float32)
 
 
@@ -141,27 +143,28 @@ def _solve(
     contents: Contents,
     beliefs: Beliefs,
     fold: np.ndarray,
-    usable: np.ndarray,
+    trust: np.ndarray,
     balance: float,
     penalties: Sequence[float],
 ) -> np.ndarray:
-    classes, weights = beliefs.lessons(usable, balance)
-    rows = usable[contents.box] & (beliefs.with_mirrored | ~contents.mirrored)
+    classes, weights = beliefs.lessons(trust, balance)
+    rows = (trust[contents.box] > 0) & (beliefs.with_mirrored | ~contents.mirrored)
     box, one_hot = contents.box[rows], np.eye(beliefs.chances.shape[1])
     return ridge_path(contents.vectors[rows], one_hot[classes[box]], weights[box], fold[box], fold.max() + 1, penalties)
 
 
-def _explain(outputs: np.ndarray, labels: np.ndarray) -> tuple[float, float, np.ndarray]:
-    """The best log likelihood of the labels, the sharpness that gives it, and the chances of each box's true class."""
+def _explain(outputs: np.ndarray, labels: np.ndarray, tested: np.ndarray) -> tuple[float, Beliefs]:
+    """The best log likelihood of the `tested` labels, given their (tested, classes) outputs, and what then follows."""
     by_contents = scipy.special.softmax(SHARPNESSES[:, None, None] * outputs, axis=2)
-    own, slip = by_contents[:, np.arange(len(labels)), labels], NOISES / max(outputs.shape[1] - 1, 1)
-    of_label = (1 - NOISES[:, None, None]) * own + slip[:, None, None] * (1 - own)  # (noises, sharpnesses, examples)
+    own, slip = by_contents[:, np.arange(len(tested)), labels[tested]], NOISES / max(outputs.shape[1] - 1, 1)
+    of_label = (1 - NOISES[:, None, None]) * own + slip[:, None, None] * (1 - own)  # (noises, sharpnesses, tested)
     doubt = NOISE_DOUBT * NOISES[:, None] + 4 * np.log(SHARPNESSES / np.median(SHARPNESSES)) ** 2
     likelihood = np.log(of_label).sum(2) - doubt
     noise, sharpness = np.unravel_index(likelihood.argmax(), likelihood.shape)
-    to_label = np.where(np.arange(outputs.shape[1]) == labels[:, None], 1 - NOISES[noise], slip[noise])
-    chances = by_contents[sharpness] * to_label / of_label[noise, sharpness, :, None]
-    return float(likelihood[noise, sharpness]), float(SHARPNESSES[sharpness]), chances
+    chances = Beliefs.as_labelled(labels).chances
+    to_label = np.where(chances[tested], 1 - NOISES[noise], slip[noise])
+    chances[tested] = by_contents[sharpness] * to_label / of_label[noise, sharpness, :, None]
+    return float(likelihood[noise, sharpness]), Beliefs(labels, chances, sharpness=float(SHARPNESSES[sharpness]))
 
 
 def bank_of(means: np.ndarray, labels: np.ndarray) -> dict[str, np.ndarray]:
