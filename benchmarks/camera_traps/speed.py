@@ -57,7 +57,10 @@ def cpu_seconds(work: Callable[[Path], object], clip: Path) -> float:
 
 
 def peak_megabytes(model_file: Path, clip: Path) -> int:
-    answer_file(load_model(model_file), clip)
+    model = load_model(model_file)
+    for _ in range(3):  # The encoder opens a second session at its third image, which a minute's two frames would miss.
+        answer_file(model, Image.new("RGB", (64, 64)))
+    answer_file(model, clip)
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
 
 
