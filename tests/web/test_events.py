@@ -74,15 +74,23 @@ def test_dropped_clips_are_accounted_for_and_an_added_one_is_one_group(review, e
     assert fit(StoredExamples(examples), tiny.options)[0].examples.groups[-2:].tolist() == ["clip 1.mp4"] * 2
 
 
+def test_the_clip_of_a_live_photo_is_left_out_of_new_images(review, examples, tmp_path):
+    photo(tmp_path / "new" / "1.jpg", "ant"), film(tmp_path / "new" / "1.mov", VISIT)
+    served = review(examples, new=tmp_path / "new")
+    served.settle()
+    assert [name for name, tile in served.images().items() if not tile["label"]] == ["1.jpg"]
+    assert [name for name, _ in served.inbox.left_out] == ["1.mov"]
+
+
 def test_an_event_is_a_strip_and_is_decided_and_undone_as_a_whole(review, examples, page, tmp_path):
     card = tmp_path / "card"
     for number, (kind, second) in enumerate([(2, 0), (1, 2), (2, 4), (2, 500)]):
         photo(card / f"{number}.jpg", making.pattern(kind, 100 + number), second)
-    film(card / "1.mp4", VISIT, second=900)
+    film(card / "clip.mp4", VISIT, second=900)
     served = review(examples, new=card)
     served.settle()
     visit(page, served, "#new?show=events")
-    titles = ["2024-05-01 12:00:00", "2024-05-01 12:08:20", "2024-05-01 12:15:00 · 1.mp4"]
+    titles = ["2024-05-01 12:00:00", "2024-05-01 12:08:20", "2024-05-01 12:15:00 · clip.mp4"]
     expect(page.locator(".heading h2")).to_have_text(titles)
     section(page, titles[0]).get_by_role("button", name="Add all to bee").click()
     said(page, "Added 3 images to bee")

@@ -12,6 +12,7 @@ from handful.features.samples import Sample
 from handful.images import ImageInput
 from handful.images.clips import PREVIEW_SIDE, FrameInClip, frame_name
 from handful.images.thumbnails import thumbnail
+from handful.model.decisions import NO_LABEL
 from handful.model.options import NO_GROUPS
 from handful.model.pipeline import Pipeline
 from handful.model.table import ExampleTable, check_size, objects
@@ -46,7 +47,7 @@ def with_frames_of_clips(
 
     origins = np.repeat(np.arange(len(table)), [len(frames.get(row, [None])) for row in range(len(table))])
     table, is_frame = table[origins], np.isin(origins, list(frames))
-    check_size(table.labels)
+    check_size(table.labels[table.labels != NO_LABEL])
     chosen = [sample for own in frames.values() for sample in own]
     places: list[FrameInClip] = []
 

@@ -22,6 +22,7 @@ from handful.review.clips import NewClip, NewClips
 from handful.review.library import Snapshot
 from handful.review.refitting import Refitter
 from handful.sources import MAX_EXAMPLES, LeftOut, find_images
+from handful.sources.walking import live_photo_clips
 
 MOST_DROPPED = 2_000
 FOLDER_BATCH = 32  # images between two reports of progress
@@ -44,7 +45,9 @@ def files_in(folder: Path) -> NewFiles:
         raise InputError(" ".join([f"There are no images in {folder}: check the path.", *left_out.notes("predict")]))
     if len(files) > MAX_EXAMPLES:
         raise InputError(f"{folder} has over {MAX_EXAMPLES:,} images, the page's limit: use handful predict for more.")
-    return NewFiles(folder, files, left_out)
+    for clip, reason in (beside_photos := live_photo_clips(files)).items():
+        left_out.add(reason, str(clip))
+    return NewFiles(folder, [file for file in files if file not in beside_photos], left_out)
 
 
 class Inbox:
