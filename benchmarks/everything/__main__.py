@@ -34,7 +34,7 @@ def table(task: str, sizes: list[str], watch: Stopwatch) -> str:
         for one in timings:
             cells += [cell(one.seconds), cell(one.new_images * watch.encoding) if one.new_images else ""]
         usual, *larger = (one.seconds for one in timings)
-        cells.append(f"{larger[0] / usual:.1f}" if larger and min(usual, larger[0]) >= 0.001 else "")
+        cells.append(f"{larger[0] / usual:.1f}" if larger and min(usual, larger[0]) >= 0.01 else "")
         lines.append(f"| {' | '.join(cells + [''] * (6 - len(cells)))} |")
     return "\n".join(lines) + "\n"
 

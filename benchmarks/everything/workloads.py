@@ -76,13 +76,20 @@ def inspect(images: Path, folder: Path, size: int) -> Workload:
 def detect(images: Path, folder: Path, size: int) -> Workload:
     boards = images / "circuit_boards"
     header, *rows = csv.reader((boards / "boxes.csv").read_text().splitlines())
-    frames, count = _shuffled((boards / "images").iterdir()), 2 * size
-    for part, files in {"examples": frames[:count], "tests": frames[count : 2 * count], "more": frames[-1:]}.items():
+    frames, count = _shuffled((boards / "images").iterdir()), 3 * size  # A review excludes one, and a model needs two.
+    for part, files in {
+        "examples": frames[:count],
+        "tests": frames[count : count + 2 * size],
+        "more": frames[-1:],
+    }.items():
         _copy(files, folder / part)
         names = {file.relative_to(boards).as_posix() for file in files}
         with (folder / part / "boxes.csv").open("w", newline="") as table:
             csv.writer(table).writerows([header, *(row for row in rows if row[0] in names)])
-    description, flags = f"{count} circuit boards, and {count} to search", ("--counts", "--draw DIR", "--format coco")
+    description, flags = (
+        f"{count} circuit boards, and {2 * size} to search",
+        ("--counts", "--draw DIR", "--format coco"),
+    )
     return Workload(folder, size, description, handful.ObjectDetector, flags=flags, table="boxes.csv")
 
 
