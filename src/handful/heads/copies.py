@@ -20,6 +20,8 @@ def near_copy_limit(units: np.ndarray, labels: np.ndarray) -> float:
 
 def united(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Numbers that are equal for rows which are joined by either numbering, directly or through other rows."""
+    if len(np.unique(first)) == len(first):  # Without copies, an inspector's fit need not load SciPy's graphs at all.
+        return number_by_appearance(second)
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import connected_components
 

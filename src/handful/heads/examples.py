@@ -92,11 +92,11 @@ class Examples:
         These are the shots of one object. An example with a proposed label also goes with the nearest classmate that
         a person labelled, since it was chosen for resembling that one.
         """
+        if not self.is_proposed.any():
+            return self.group_ids
         from scipy.sparse import csr_array
         from scipy.sparse.csgraph import connected_components
 
-        if not self.is_proposed.any():
-            return self.group_ids
         group_ids = number_by_appearance(self.group_ids)
         anchors = group_ids.copy()
         for label in np.intersect1d(self.labels[self.is_proposed], self.labels[~self.is_proposed]):
