@@ -15,7 +15,7 @@ def test_a_model_file_gives_the_answers_that_it_gave(name):
     with safe_open(FOLDER / f"{name}.handful", "numpy") as file:
         assert file.metadata()["version"] == "3"
     # Processors round a real encoder's arithmetic apart.
-    assert_holds(stored_answers(name), PINNED[name], 1e-5 if name == "evidence" else 0.01)
+    assert_holds(stored_answers(name), PINNED[name], {"evidence": 1e-5, "stages": 1e-4}.get(name, 0.01))
 
 
 def test_the_evidence_beside_the_examples_is_kept():
