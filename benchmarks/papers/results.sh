@@ -5,8 +5,9 @@
 #
 # It needs `handful data cifar_fs` and `handful data fc100`. MINI and BIRDS are class folders, which that page describes.
 # It trains only what checkpoints/ lacks.
-# The studies that start with mini_ need `handful data mini_imagenet FOLDER --size 84`. They and `resnet` take hours,
-# and run only when named. PRECISION=bf16-mixed saves a third of that time on a processor with bfloat16 instructions.
+# The studies that start with mini_ need `handful data mini_imagenet FOLDER --size 84`. They, `resnet` and
+# `cifar_handful` run only when named, as some take hours.
+# PRECISION=bf16-mixed saves a third of that time on a processor with bfloat16 instructions.
 # Finished runs and stored answers are reused, so run it again after an interruption.
 set -euo pipefail
 
@@ -15,6 +16,8 @@ CONV4=$RUNS/cifar_fs-conv4-laptop
 FC100=$RUNS/fc100-conv4-laptop
 MINI_RUNS=$RUNS/mini_imagenet-conv4-laptop-84
 RESNET_RUNS=$RUNS/cifar_fs-resnet12-laptop-resnet
+COVARIANCE=$RUNS/cifar_fs-conv4-covariance-covariance
+MINI_COVARIANCE=$RUNS/mini_imagenet-conv4-covariance-covariance-84
 RESULTS=benchmarks/papers/results
 OWN_SCORES=(--against /probability --against /distance --against /nearest-cosine)
 FROZEN=(--recipe benchmarks/papers/ideal_frozen.toml)
@@ -158,6 +161,24 @@ mini_ablations() {
   python -m benchmarks.papers.ideal_spaces "$CONV4/ideal-b" "$MINI_RUNS/ideal-b" >"$RESULTS/tools/ideal_spaces.csv"
 }
 
+# Handful, and its controls on the same backbone.
+HANDFUL_NOISE=(ideal-1-4 handful --against centroids --against ideal-b --against tranfs)
+
+mini_handful() {
+  larger covariance-84 "$MINI_COVARIANCE" mini_imagenet_handful_noise "${HANDFUL_NOISE[@]}" "${CIFAR_NOISE[@]}"
+  larger covariance-84 "$MINI_COVARIANCE" mini_imagenet_handful_unknown snatcher-2 handful ideal-b --shot 5 \
+    --noise none --noise in_task:0.4 --noise out_of_task:0.4 \
+    --against centroids --against snatcher-f --against snatcher-t --against snatcher-l
+}
+
+cifar_handful() { larger covariance "$COVARIANCE" cifar_fs_handful_noise "${HANDFUL_NOISE[@]}" --foreign "$MINI"; }
+
+mini_snatcher_f() {
+  train_once "$MINI_COVARIANCE" snatcher-f --recipe covariance-84
+  python -m benchmarks.papers.snatcher_f_parts "$CONV4/snatcher-f" "$MINI_COVARIANCE/snatcher-f" \
+    >"$RESULTS/tools/snatcher_f_parts.csv"
+}
+
 resnet() {
   larger laptop-resnet "$RESNET_RUNS" cifar_fs_resnet_noise ideal-1-4 "${IDEALS[@]}" --against supervised \
     calibrated --foreign "$MINI"
@@ -169,16 +190,19 @@ resnet() {
 keep() {
   keep_runs "$MINI_RUNS" mini_imagenet
   keep_runs "$RESNET_RUNS" resnet12
+  keep_runs "$MINI_COVARIANCE" covariance-84 tranfs
+  keep_runs "$COVARIANCE" covariance 'tranfs|ideal-b'
 }
 
-# A run's weights are kept unless it is an extra seed, an ablation, untrained (it then has no curves), or over 25 MB.
-keep_runs() { # FOLDER NAME
+# A run's weights are kept unless it is an extra seed, an ablation, untrained (it then has no curves), over 25 MB,
+# or left out by name to keep checkpoints/ small.
+keep_runs() { # FOLDER NAME [PATTERN]
   for record in "$1"/{,seed=*/}*/run.json; do
     [[ -f $record ]] || continue
     local run=${record%/*} kept
     local name=${run#"$1"/}
     [[ $name != */* ]] || ! cmp -s "$record" "$1/${name#*/}/run.json" || continue # shared by the seeds
-    if [[ $name == *[./]* || ! -f $run/curves.csv || $(find "$run" -size +25000000c) ]]; then
+    if [[ $name == *[./]* || $name =~ ^(${3:-/})$ || ! -f $run/curves.csv || $(find "$run" -size +25000000c) ]]; then
       kept=checkpoints/records/$2/$name
       mkdir -p "$kept"
       (cd "$run" && sha256sum weights.safetensors) >"$kept/weights.sha256"
@@ -194,6 +218,10 @@ keep_runs() { # FOLDER NAME
 copy_runs "$CONV4" checkpoints/*
 copy_runs "$FC100" checkpoints/fc100/*
 copy_runs "$MINI_RUNS" checkpoints/mini_imagenet/*
+copy_runs "$COVARIANCE" checkpoints/covariance/*
+copy_runs "$COVARIANCE/laptop" checkpoints/supervised
+copy_runs "$MINI_COVARIANCE" checkpoints/covariance-84/*
+copy_runs "$MINI_COVARIANCE/laptop-84" checkpoints/mini_imagenet/css-prior
 
 (($#)) || set -- noise ablations eta gamma base_and_novel fc100 open_set weak_rivals snatcher_studies ways \
   cross_domain open_world open_world_dinov2

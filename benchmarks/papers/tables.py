@@ -31,7 +31,7 @@ from handful.research.benchmark.tables import METRICS, Lookup, Table, markdown_t
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "docs" / "results.md", ROOT / "docs" / "research-tables.md", ROOT / "checkpoints" / "README.md"]
 RESULTS = ROOT / "benchmarks" / "papers" / "results"
-USUAL = re.compile(r", (with 95% intervals|novel classes|5-way|clean|laptop(-84|-resnet)? recipe|600 episodes)")
+USUAL = re.compile(r", (with 95% intervals|novel classes|5-way|clean|(laptop|covariance)(-84|-resnet)? recipe|600 episodes)")
 """What the page says once of all its tables."""
 OWN_SCORES = r"(?!.*/(probability|distance|nearest-cosine|calibrated)$).*"
 LEVEL = 0.5  # points; the summaries call two figures level if they differ by less
@@ -107,7 +107,42 @@ def snatcher_summary() -> str:
     return summary(["Method", "Published (ResNet-12)", "Ours (Conv-4)", "Probability", "Cosine", "Verdict"], lines)
 
 
-SUMMARIES = {"checkpoints": checkpoints_table, "ideal": ideal_summary, "snatcher": snatcher_summary}
+def with_interval(row: Row) -> str:
+    return f"{row['value']:+.1f} ± {row['ci95']:.1f}"
+
+
+def handful_summary() -> str:
+    """Mean accuracy over IDEAL's noise settings, beside the paper's and that of three heads on the same backbone."""
+    lines, methods = [], ("Centroids", "TraNFS", "IDEAL-B", "Handful")
+    for data in ("mini_imagenet",):
+        study, earlier = f"{data}_handful_noise", rows_of(f"{data}_noise", "IDEAL-B", "accuracy")
+        published = mean_value([published_figure(row) for row in earlier])
+        *controls, ours = (mean_value(rows_of(study, method, "accuracy")) for method in methods)
+        *_, lead = rows_of(study, f"Handful{PAIRED_WITH}IDEAL-B", "accuracy")  # the last row is the mean
+        verdict = f"{against('the paper', ours - published)}; {with_interval(lead)} on IDEAL-B here"
+        lines.append([lead["dataset"], *(f"{figure:.1f}" for figure in (published, *controls, ours)), verdict])
+    return summary(["Accuracy", "IDEAL-B, published", *methods, "Verdict"], lines)
+
+
+def handful_unknown_summary() -> str:
+    """AUROC on miniImageNet under each noise, and the paired lead over whichever SnaTCHer is best under it."""
+    study, snatchers = "mini_imagenet_handful_unknown", ("SnaTCHer-F", "SnaTCHer-T", "SnaTCHer-L")
+    lines, methods = [], ("Centroids", *snatchers, "Handful")
+    for position, rows in enumerate(zip(*(rows_of(study, method, "auroc") for method in methods), strict=True)):
+        best = max((row for row in rows if row["method"] in snatchers), key=lambda row: row["value"])
+        lead = rows_of(study, f"Handful{PAIRED_WITH}{best['method']}", "auroc")[position]
+        supports = f"{best['rate']:.0%} {best['noise'].replace('_', '-')} noise" if best["rate"] else "Clean supports"
+        lines.append([supports, *(f"{row['value']:.1f}" for row in rows), f"{with_interval(lead)} on {best['method']}"])
+    return summary(["Unknown AUROC, miniImageNet", *methods, "Verdict"], lines)
+
+
+SUMMARIES = {
+    "checkpoints": checkpoints_table,
+    "handful": handful_summary,
+    "handful-unknown": handful_unknown_summary,
+    "ideal": ideal_summary,
+    "snatcher": snatcher_summary,
+}
 
 
 def noise_figure() -> Figure:
@@ -119,18 +154,18 @@ def joint_figure() -> Figure:
     """Accuracy against AUROC. Each line follows one method as more of its supports get a wrong label."""
     figure = Figure((7.5, 4.5), layout="constrained")
     panel = figure.subplots()
-    for method in ("Calibrated", "IDEAL-B", "SnaTCHer-T", "TraNFS", "ProtoNet/pretrained"):
+    for method in ("Handful", "IDEAL-B", "SnaTCHer-T", "SnaTCHer-F", "Centroids"):
         accuracy, auroc = (
-            [row for row in rows_of("cifar_fs_open_world", method, metric) if row["noise"] in ("none", "in_task")]
+            [row for row in rows_of("mini_imagenet_handful_unknown", method, metric) if row["noise"] in ("none", "in_task")]
             for metric in ("accuracy", "auroc")
         )
         points = [(across["value"], up["value"]) for across, up in zip(accuracy, auroc, strict=True)]
         panel.plot(*zip(*points, strict=True), "o-", label=method)
-        if method in ("Calibrated", "TraNFS"):  # the lines are alike, and labels on all would overlap
+        if method == "Handful":  # the lines are alike, and labels on all would overlap
             for row, point in zip(accuracy, points, strict=True):
                 panel.annotate(f"{row['rate']:.0%}", point, xytext=(0, 8), textcoords="offset points", ha="center")
     panel.set(xlabel="accuracy on known classes (%)", ylabel="AUROC of unknown queries (%)")
-    panel.set_title("CIFAR-FS, Conv-4, 5-shot, by share of wrong labels")
+    panel.set_title("miniImageNet, 5-shot, one backbone, by share of wrong labels")
     panel.margins(y=0.1)
     figure.legend(loc="outside right upper", frameon=False)
     return figure

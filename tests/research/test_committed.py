@@ -14,6 +14,7 @@ from handful.research.runs import load_run, stored_recipe
 from handful.research.training.recipe_files import load_recipe
 
 RESULTS = paper_tables.ROOT / "benchmarks" / "papers" / "results"
+LARGER = ("mini_imagenet", "covariance", "covariance-84")
 
 
 def test_the_checkpoints_are_small_and_come_from_the_laptop_recipes(checkpoints):
@@ -29,7 +30,7 @@ def test_the_checkpoints_are_small_and_come_from_the_laptop_recipes(checkpoints)
 
 
 def test_the_larger_runs_come_from_todays_recipes_and_have_their_weights_or_a_hash(checkpoints):
-    records = [file for name in ("mini_imagenet", "records") for file in (checkpoints / name).rglob("run.json")]
+    records = [file for name in (*LARGER, "records") for file in (checkpoints / name).rglob("run.json")]
     assert {"ideal-b", "snatcher-f", "snatcher-t", "snatcher-l"} <= {file.parent.name for file in records}
     for folder in (file.parent for file in records):
         recipe = stored_recipe(folder)
@@ -40,6 +41,15 @@ def test_the_larger_runs_come_from_todays_recipes_and_have_their_weights_or_a_ha
 def test_the_runs_behind_the_headline_rows_keep_their_weights(checkpoints):
     for name in ("ideal-b", "ideal-t", "snatcher-t", "snatcher-l", "protonet", "protonet-cosine", "supervised"):
         assert load_run(checkpoints / "mini_imagenet" / name).recipe.method == name
+    for name in ("handful", "centroids", "ideal-b", "snatcher-t", "snatcher-l"):
+        assert load_run(checkpoints / "covariance-84" / name).recipe.method == name
+
+
+def test_handful_and_its_controls_share_one_backbone_that_saw_only_training_classes(checkpoints):
+    runs = [load_run(file.parent) for file in (checkpoints / "covariance-84").glob("*/run.json")]
+    kernels = [tensor for run in runs for name, tensor in run.method.state_dict().items() if "blocks.3.0." in name]
+    assert len(kernels) > len(runs) > 1 and all(kernel.equal(kernels[0]) for kernel in kernels)
+    assert {run.training_classes for run in runs} == {tuple(sorted(DATASETS.get("mini_imagenet").classes["train"]))}
 
 
 def test_every_method_has_its_rows_in_todays_columns():

@@ -28,6 +28,8 @@ def test_covariance_pooling_takes_a_conv4s_weights_and_ignores_places():
     backbone = CovarianceConv4(ImageSettings(size=32)).eval()
     backbone.load_state_dict(Conv4(ImageSettings(size=84)).state_dict())
     assert [backbone(torch.rand(2, 3, side, side)).shape for side in (24, 48)] == [(2, 2080)] * 2
+    images = torch.rand(1, 3, 24, 24)
+    torch.testing.assert_close(backbone(images.flip(-1)), backbone(images))
     maps = torch.rand(1, 64, 3, 3)
     torch.testing.assert_close(backbone.pool(maps.flip(2).mT), backbone.pool(maps))
     assert not backbone.pool(torch.zeros_like(maps)).any()

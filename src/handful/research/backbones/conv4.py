@@ -129,7 +129,8 @@ class CovarianceConv4(Conv4):
     """Conv-4's weights, with second-order pooling (Li et al., 2018) in place of the last max-pooling and flattening.
 
     The 2,080 features are the upper triangle of the square root of the channels' uncentred covariance over all places.
-    They say which patterns occur together and not where, and have the same meaning at every image size.
+    They say which patterns occur together and not where, and have the same meaning at every image size. Outside training,
+    they are the mean of those of the image and of its mirror image.
     """
 
     title = "C64E-covariance"
@@ -144,6 +145,10 @@ class CovarianceConv4(Conv4):
         rows, columns = torch.triu_indices(CHANNELS, CHANNELS)
         self.register_buffer("upper", rows * CHANNELS + columns, persistent=False)
         self.width = len(self.upper)
+
+    def forward(self, images: Tensor) -> Tensor:
+        features = super().forward(images)
+        return features if self.training else (features + super().forward(images.flip(-1))) / 2
 
     def pool(self, maps: Tensor) -> Tensor:
         with torch.autocast(maps.device.type, enabled=False):  # each step would add its rounding errors

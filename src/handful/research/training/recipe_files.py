@@ -20,7 +20,7 @@ FROM_LAPTOP: dict[str, dict[str, Any]] = {
     "laptop-84": {"data": "mini_imagenet", "images": {"size": 84, "resize": 96}},
     "laptop-resnet": {"backbone": "resnet12"},
     "covariance": COVARIANCE | {"images": {"size": 48}},
-    "covariance-84": COVARIANCE | {"data": "mini_imagenet", "images": {"size": 84}},
+    "covariance-84": COVARIANCE | {"data": "mini_imagenet", "images": {"size": 84, "resize": 96}},
     "h100": {"data": "mini_imagenet", "backbone": "resnet12", "images": {"size": 84, "resize": 92}},
 }
 """Presets that are a method's `laptop` with these changes, and then those of its own table of that name, if any."""
