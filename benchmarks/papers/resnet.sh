@@ -27,7 +27,9 @@ if [[ ${1:-} == --unbounded ]]; then
 fi
 
 status=0
-timeout "${PIECE:-8m}" "$0" --unbounded || status=$?
+timeout "${PIECE:-8m}" "$0" --unbounded &
+trap 'kill $!' INT TERM # timeout has a process group of its own, which Ctrl-C would not reach
+wait $! || status=$?
 ((status == 124)) || exit $status
 echo "The time of this piece is up: run it again to go on." >&2
 exit 75

@@ -31,7 +31,7 @@ from handful.research.benchmark.tables import METRICS, Lookup, Table, markdown_t
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "docs" / "results.md", ROOT / "docs" / "research-tables.md", ROOT / "checkpoints" / "README.md"]
 RESULTS = ROOT / "benchmarks" / "papers" / "results"
-USUAL = re.compile(r", (with 95% intervals|novel classes|5-way|clean|(laptop|covariance)(-84|-resnet)? recipe|600 episodes)")
+USUAL = re.compile(r", (with 95% intervals|novel classes|5-way|clean|(laptop|covariance)\S* recipe|600 episodes)")
 """What the page says once of all its tables."""
 OWN_SCORES = r"(?!.*/(probability|distance|nearest-cosine|calibrated)$).*"
 LEVEL = 0.5  # points; the summaries call two figures level if they differ by less

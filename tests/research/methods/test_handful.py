@@ -1,6 +1,7 @@
 """The `handful` method, its pre-training and its backbone."""
 
 import numpy as np
+import onnxruntime
 import pytest
 import scipy.linalg
 import torch
@@ -13,6 +14,7 @@ from handful.research.backbones import ImageSettings
 from handful.research.backbones.conv4 import Conv4, CovarianceConv4, approximate_root
 from handful.research.methods import Step
 from handful.research.methods.handful import TrainingClasses
+from handful.research.modules import onnx_graph
 
 
 @given(st.integers(0, 1000), st.integers(2, 6))
@@ -33,6 +35,14 @@ def test_covariance_pooling_takes_a_conv4s_weights_and_ignores_places():
     maps = torch.rand(1, 64, 3, 3)
     torch.testing.assert_close(backbone.pool(maps.flip(2).mT), backbone.pool(maps))
     assert not backbone.pool(torch.zeros_like(maps)).any()
+
+
+@pytest.mark.slow
+def test_covariance_pooling_is_exported():
+    backbone, images = CovarianceConv4(ImageSettings()).eval(), torch.rand(3, 3, 32, 32)
+    session = onnxruntime.InferenceSession(onnx_graph(backbone, images, free_axes=1))
+    (found,) = session.run(None, {"input": images[:2].numpy()})
+    np.testing.assert_allclose(found, backbone(images[:2]).detach(), atol=1e-5)
 
 
 def test_each_image_is_classified_by_the_centroids_of_the_other_turns(build, episode):
