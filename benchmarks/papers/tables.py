@@ -35,6 +35,7 @@ USUAL = re.compile(r", (with 95% intervals|novel classes|5-way|clean|(laptop|cov
 """What the page says once of all its tables."""
 OWN_SCORES = r"(?!.*/(probability|distance|nearest-cosine|calibrated)$).*"
 LEVEL = 0.5  # points; the summaries call two figures level if they differ by less
+UNKNOWN_STUDY = "mini_imagenet_handful_unknown"
 BACKBONES = {"C64E": "Conv-4"}
 
 
@@ -126,7 +127,7 @@ def handful_summary() -> str:
 
 def handful_unknown_summary() -> str:
     """AUROC on miniImageNet under each noise, and the paired lead over whichever SnaTCHer is best under it."""
-    study, snatchers = "mini_imagenet_handful_unknown", ("SnaTCHer-F", "SnaTCHer-T", "SnaTCHer-L")
+    study, snatchers = UNKNOWN_STUDY, ("SnaTCHer-F", "SnaTCHer-T", "SnaTCHer-L")
     lines, methods = [], ("Centroids", *snatchers, "Handful")
     for position, rows in enumerate(zip(*(rows_of(study, method, "auroc") for method in methods), strict=True)):
         best = max((row for row in rows if row["method"] in snatchers), key=lambda row: row["value"])
@@ -156,7 +157,7 @@ def joint_figure() -> Figure:
     panel = figure.subplots()
     for method in ("Handful", "IDEAL-B", "SnaTCHer-T", "SnaTCHer-F", "Centroids"):
         accuracy, auroc = (
-            [row for row in rows_of("mini_imagenet_handful_unknown", method, metric) if row["noise"] in ("none", "in_task")]
+            [row for row in rows_of(UNKNOWN_STUDY, method, metric) if row["noise"] in ("none", "in_task")]
             for metric in ("accuracy", "auroc")
         )
         points = [(across["value"], up["value"]) for across, up in zip(accuracy, auroc, strict=True)]
