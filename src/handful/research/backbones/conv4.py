@@ -129,8 +129,8 @@ class CovarianceConv4(Conv4):
     """Conv-4's weights, with second-order pooling (Li et al., 2018) in place of the last max-pooling and flattening.
 
     The 2,080 features are the upper triangle of the square root of the channels' uncentred covariance over all places.
-    They say which patterns occur together and not where, and have the same meaning at every image size. Outside training,
-    they are the mean of those of the image and of its mirror image.
+    They say which patterns occur together and not where, and have the same meaning at every image size.
+    Outside training, they are the mean of those of the image and of its mirror image.
     """
 
     title = "C64E-covariance"
