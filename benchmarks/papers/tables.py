@@ -115,7 +115,7 @@ def with_interval(row: Row) -> str:
 def handful_summary() -> str:
     """Mean accuracy over IDEAL's noise settings, beside the paper's and that of three heads on the same backbone."""
     lines, methods = [], ("Centroids", "TraNFS", "IDEAL-B", "Handful")
-    for data in ("mini_imagenet",):
+    for data in ("mini_imagenet", "cifar_fs"):
         study, earlier = f"{data}_handful_noise", rows_of(f"{data}_noise", "IDEAL-B", "accuracy")
         published = mean_value([published_figure(row) for row in earlier])
         *controls, ours = (mean_value(rows_of(study, method, "accuracy")) for method in methods)

@@ -43,6 +43,7 @@ def test_the_runs_behind_the_headline_rows_keep_their_weights(checkpoints):
         assert load_run(checkpoints / "mini_imagenet" / name).recipe.method == name
     for name in ("handful", "centroids", "ideal-b", "snatcher-t", "snatcher-l"):
         assert load_run(checkpoints / "covariance-84" / name).recipe.method == name
+    assert load_run(checkpoints / "covariance" / "handful").recipe.data == "cifar_fs"
 
 
 def test_handful_and_its_controls_share_one_backbone_that_saw_only_training_classes(checkpoints):
