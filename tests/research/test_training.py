@@ -124,14 +124,14 @@ def test_each_paper_recipe_takes_real_steps(toy_folder, trainer, paper_runs, nam
         small = {"task.way": 2, "task.queries": 1} | ({} if "ideal" in needed else {"task.shot": 1})
         if published.stages:
             batch = 4 if published.stages[0].sampling == "images" else 1
-            small |= {"stages.steps": 2, "stages.batch_size": batch, "stages.queries": 1}
+            small |= {"stages.steps": 2, "stages.batch_size": batch, "stages.way": 2, "stages.queries": 1}
         recipe = load_recipe(needed, "paper", small, data=str(toy_folder / "train"))
         run = trainer(paper_runs).train(recipe)
     earlier = load_run(paper_runs / recipe.start["encoder"]).method.state_dict() if "encoder" in recipe.start else {}
     start, trained = fresh(recipe) | earlier, weights(paper_runs / name)
     assert all(tensor.isfinite().all() for tensor in trained.values())
     moved = {key for key, _ in run.method.named_parameters() if key in trained and not start[key].equal(trained[key])}
-    backbone_learns = any(stage.rate_factors.get("encoder", 1) for stage in recipe.stages)
+    backbone_learns = any(stage.rate_factors.get("encoder", 1) and not stage.cached for stage in recipe.stages)
     assert bool(moved) == bool(recipe.stages) and any(".blocks." in key for key in moved) == backbone_learns
 
 
@@ -163,6 +163,22 @@ def test_a_run_starts_from_one_of_another_preset_and_backbone(toy, trainer, smok
     start, trained = weights(smoke_runs / "supervised"), weights(tmp_path / "centroids")
     kernels = [f"encoder.blocks.{block}.0.weight" for block in (0, 1)]
     assert [start[name].equal(trained[name]) for name in kernels] == [True, False]
+
+
+def test_handful_resumes_with_its_optimiser_and_its_training_classes(toy, trainer, smoke_runs, tmp_path):
+    def interrupt(what, done, total):
+        if what.startswith("handful") and done == 3:
+            raise KeyboardInterrupt
+
+    shutil.copytree(smoke_runs / "centroids", tmp_path / "centroids")
+    recipe = load_recipe("handful", "smoke", {"stages.validate_every": 3, "stages.keep": "last"}, data="toy")
+    with pytest.raises(KeyboardInterrupt):
+        trainer(tmp_path, progress=interrupt).train(recipe)
+    assert TrainingState.load(tmp_path / "handful" / "resume.safetensors").step == 3
+    trainer(tmp_path).train(recipe)
+    resumed = {name: tensor.clone() for name, tensor in weights(tmp_path / "handful").items()}
+    trainer(tmp_path).train(recipe, restart=True)
+    torch.testing.assert_close(resumed, weights(tmp_path / "handful"), atol=0, rtol=0)
 
 
 def test_the_plan_of_a_run_includes_those_of_another_preset(tmp_path):

@@ -175,10 +175,10 @@ class Trainer:
 
     def _earlier_run(self, name: str, recipe: Recipe, dataset: Dataset, waiting: tuple[str, ...]) -> Run:
         """The run of that method on the same data, backbone and images: as it was trained, or else by its preset."""
-        if "@" in name:
-            return self._run_of_another_preset(name, dataset)
         if name in waiting:
             raise InputError(f"The recipes start from one another in a circle: {' → '.join((*waiting, name))}.")
+        if "@" in name:
+            return self._run_of_another_preset(name, dataset, tuple(each for each in waiting if "@" in each))
         folder, preset = self.runs / folder_name(name), recipe.name.rstrip("*")
         if (folder / RECORD_FILE).exists():
             run = load_run(folder)
@@ -198,11 +198,11 @@ class Trainer:
         wanted = load_recipe(name, preset, inherited, data=recipe.data, backbone=recipe.backbone)
         return self._train(wanted, dataset, False, waiting)
 
-    def _run_of_another_preset(self, source: str, dataset: Dataset) -> Run:
+    def _run_of_another_preset(self, source: str, dataset: Dataset, waiting: tuple[str, ...]) -> Run:
         """`METHOD@PRESET` lies, with whatever it starts from, in a subfolder of the preset's name."""
         name, _, preset = source.partition("@")
         other = Trainer(self.runs / preset, self.fabric, export=False, progress=self.progress, note=self.note)
-        return other._train(load_recipe(name, preset, data=dataset.name), dataset, False, ())
+        return other._train(load_recipe(name, preset, data=dataset.name), dataset, False, (*waiting, source))
 
     def _export(self, method: Method, recipe: Recipe, folder: Path) -> None:
         files = method.head_files() if self.export and BACKBONES.get(recipe.backbone).trainable else {}
