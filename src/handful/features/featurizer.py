@@ -72,15 +72,16 @@ class Featurizer:
             raise InputError("This model was fitted on vectors, not images: use it from Python, with handful.load.")
         return self.encoder
 
-    def _with_network(self, network: Encoder) -> Self:
+    def with_network(self, network: Encoder) -> Self:
+        """The same featurizer with another encoder as its `network`."""
         return replace(self, encoder=network)
 
     def on(self, device: str) -> Self:
-        return self._with_network(self.network.on(device))
+        return self.with_network(self.network.on(device))
 
     def self_contained(self) -> Self:
         """The same featurizer with its network's graph inside, for a machine that has neither weights nor cache."""
-        return self._with_network(self.network.self_contained())
+        return self.with_network(self.network.self_contained())
 
     def start(self) -> None:
         """Load the network now, so that the first sample does not wait for that."""

@@ -56,7 +56,7 @@ class TokenFeaturizer(Featurizer):
     def network(self) -> Encoder:
         return self.patch_encoder
 
-    def _with_network(self, network: Encoder) -> Self:
+    def with_network(self, network: Encoder) -> Self:
         return replace(self, patch_encoder=network)
 
     @property

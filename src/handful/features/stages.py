@@ -18,6 +18,7 @@ from handful.features.cache import Cache
 from handful.features.featurizer import Arrays, Featurizer, cached, encoded, encoded_in_graph
 from handful.features.samples import OpenSample
 from handful.heads.base import Array
+from handful.heads.parallel import one_thread_if_small
 from handful.heads.spaces import unit_spaces
 
 if TYPE_CHECKING:
@@ -105,7 +106,9 @@ class StagedFeaturizer(_LikeAnother):
 
     def _found(self, opened: OpenSample, cache: Cache | None) -> dict[str, Any]:
         for stage in self.stages:
-            vectors = stage.translate(self._look(self.network.coarse[stage.look], opened, cache), self.spaces)
+            coarse = self._look(self.network.coarse[stage.look], opened, cache)
+            with one_thread_if_small(1):
+                vectors = stage.translate(coarse, self.spaces)
             (probabilities,), (unknown_score,) = self.scorer(vectors)
             if stage.is_sure(probabilities.max(), unknown_score, self.threshold):
                 outputs = {"probabilities": probabilities, "unknown_score": unknown_score}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -12,6 +13,7 @@ from handful.errors import InputError, ModelFileError
 from handful.features.samples import Features
 from handful.graphs.runtime import open_session
 from handful.heads import Head
+from handful.heads.parallel import one_thread_if_small
 from handful.model.rule import Outputs, Rule
 
 CHUNK = 128  # queries at a time, which bounds memory
@@ -66,7 +68,9 @@ class HeadScorer(Scorer):
         }
 
     def _score(self, queries: np.ndarray) -> Any:
-        return self._head.score(self._wide, queries.astype(np.float64))
+        # Lone queries come while others are being encoded, and BLAS's idle threads would spin on those cores.
+        with one_thread_if_small(1) if len(queries) == 1 else nullcontext():
+            return self._head.score(self._wide, queries.astype(np.float64))
 
     @cached_property
     def graph(self) -> bytes:  # type: ignore[override]

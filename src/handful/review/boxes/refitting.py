@@ -13,7 +13,6 @@ import numpy as np
 from handful.boxes import SAME_OBJECT, iou
 from handful.encoders import Encoder
 from handful.errors import InputError, UnreadableImageError
-from handful.features.pyramid import PyramidFeaturizer
 from handful.model.box_decisions import MarkedBox, from_the_top
 from handful.model.fitting import fit_table
 from handful.model.listing import StoredExamples
@@ -114,9 +113,8 @@ class DetectorRefitter(Follower[BoxLedger]):
     def __init__(self, ledger: BoxLedger, output: ModelOutput | None = None, progress: Progress = silent) -> None:
         super().__init__(ledger, output)
         pipeline = ledger.pipeline
-        assert isinstance(pipeline.featurizer, PyramidFeaturizer)
         self._encoder = RememberingEncoder(pipeline.featurizer.network)
-        self.pipeline = replace(pipeline, featurizer=replace(pipeline.featurizer, patch_encoder=self._encoder))
+        self.pipeline = replace(pipeline, featurizer=pipeline.featurizer.with_network(self._encoder))
         self._matcher = Matcher(self._encoder)
         self.fitted = self._fit(ledger.snapshot, progress)
         self._fitter = BackgroundJob(self._fit_and_save, self.fail, FIT_AFTER)
