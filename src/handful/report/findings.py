@@ -171,7 +171,7 @@ def estimate_summary(model: Model, estimate: Estimate) -> list[str]:
     if not estimate.groups:
         return ["Accuracy cannot be estimated: no class has a second object to test on."]
     mistakes = [
-        f"{count:,} {label} {'was' if count == 1 else 'were'} called {answer}"
+        f"{count:,} {'of class ' * str(label)[:1].isdigit()}{label} {'was' if count == 1 else 'were'} called {answer}"
         for label, answer, count in estimate.trusted.confusions
     ]
     return [_accuracy_text(model, estimate), *[f"In those tests, {some_of(mistakes)}."] * bool(mistakes)]
