@@ -166,7 +166,8 @@ HANDFUL_NOISE=(ideal-1-4 handful --against centroids --against ideal-b --against
 
 mini_handful() {
   larger covariance-84 "$MINI_COVARIANCE" mini_imagenet_handful_noise "${HANDFUL_NOISE[@]}" "${CIFAR_NOISE[@]}"
-  larger covariance-84 "$MINI_COVARIANCE" mini_imagenet_handful_unknown snatcher-2 handful ideal-b --shot 5 \
+  larger covariance-84 "$MINI_COVARIANCE" mini_imagenet_handful_unknown snatcher-2 --shot 5 \
+    handful{,/no-cohort,/no-audit} ideal-b \
     --noise none --noise in_task:0.4 --noise out_of_task:0.4 \
     --against centroids --against snatcher-f --against snatcher-t --against snatcher-l
 }
