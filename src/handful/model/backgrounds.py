@@ -49,7 +49,7 @@ MOST_STUDIED = 64  # examples that get shifts
 # The sequential test, between these shares of answers that the background sways
 HARMLESS, HARMFUL = 0.25, 0.5  # Cutting and pasting alone sways up to a quarter on ordinary sets.
 LEAST_SWAY = 0.5  # in cosines between centred vectors
-MANY_FOLLOW = 12  # So many changed answers raise the alarm by themselves. Ordinary sets reach half of that.
+MANY_FOLLOW = 12  # So many changed answers raise the alarm by themselves. Validation sets reach half of that.
 CLEARED = -3.0  # a log likelihood ratio
 BATCH, MOST_PROBES = 4, 48
 

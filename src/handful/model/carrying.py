@@ -51,8 +51,8 @@ def carried_over(earlier: Model | None, model: Model, distinct: np.ndarray) -> M
     if regrouped > MOST_REGROUPED * size:
         return None
     answers = earlier.held_out_answers and earlier.held_out_answers.rearranged(was, distinct)
-    provenance = replace(model.provenance, edited=edited.tolist(), regrouped=regrouped)
-    provenance = replace(provenance, staged_cost=earlier.provenance.staged_cost)
+    staged_cost = earlier.provenance.staged_cost
+    provenance = replace(model.provenance, edited=edited.tolist(), regrouped=regrouped, staged_cost=staged_cost)
     carried = replace(model, held_out_answers=answers, stages=earlier.stages, provenance=provenance)
     return carried.calibrated_by(earlier.held_out)
 

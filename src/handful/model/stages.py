@@ -5,7 +5,7 @@
 3. Of all sequences of stages, the one that would have cost least is kept, if it saves enough.
 4. An image is unknown only if no stage is sure of it, and so the threshold is taken from that same event.
 
-The constants were chosen on validation sets, with `benchmarks.classify.adaptive`.
+The constants were chosen on training and validation sets. `benchmarks.classify.adaptive` checks them on others.
 """
 
 from collections.abc import Sequence
