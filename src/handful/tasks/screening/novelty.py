@@ -13,17 +13,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from handful.encoders import PATCH
-from handful.encoders.encoder import Encoder, resized
-from handful.errors import UnreadableImageError
+from handful.encoders.encoder import resized
 from handful.features.cache import Cache
 from handful.features.featurizer import Featurizer
-from handful.features.patches import PatchFeaturizer
+from handful.features.patches import PatchFeaturizer, encode_tile
 from handful.features.samples import OpenSample
 from handful.heads.patches import LEVELS, Frame
 from handful.heads.spaces import TINY, unit
@@ -49,10 +48,7 @@ MOST_REMEMBERED = 96  # empty examples
 class SpotFeaturizer(PatchFeaturizer):
     """Sees a frame whole, at its own shape. Its tokens are those of the last layer alone."""
 
-    @classmethod
-    def of(cls, encoder: Encoder) -> Self:
-        patch_encoder = encoder.with_patches([LAST_LAYER])
-        return cls(patch_encoder.spec.spaces, encoder, patch_encoder=patch_encoder)
+    layers: ClassVar[tuple[int, ...]] = (LAST_LAYER,)
 
     def fitted_to(self, images: Sequence[ImageInput], scale: float | None = None) -> Self:
         return Featurizer.fitted_to(self, images)
@@ -71,9 +67,7 @@ class SpotFeaturizer(PatchFeaturizer):
     def _frame(self, opened: OpenSample) -> Frame:
         width, height = opened.picture.size
         rows = min(max(round((PATCHES * height / width) ** 0.5), SPOT_SIDE), PATCHES // SPOT_SIDE)
-        vector, tokens = self.network.embed_patches(resized(opened.picture, rows * PATCH, PATCHES // rows * PATCH))
-        if not np.isfinite(tokens).all():
-            raise UnreadableImageError("the encoder gave values that are not finite")
+        vector, tokens = encode_tile(self.network, resized(opened.picture, rows * PATCH, PATCHES // rows * PATCH))
         return Frame(vector, np.rint(tokens * LEVELS / (np.abs(tokens).max(-1, keepdims=True) + TINY)).astype(np.int8))
 
 
