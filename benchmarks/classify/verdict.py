@@ -7,8 +7,8 @@ are percentages.
 
 estimate: `random` and `wrong` have five labels a class, of which `wrong` changes 30%, and no unlabelled images.
     `suggested` has as many from two rounds of `suggest`. `page N` answers N of the page's questions, with a new fit
-    after every five, and accepts up to two right look-alikes of each. `error` is the estimate less the truth, `held`
-    the share of intervals that hold the truth, and `width` their mean width.
+    after every five, and accepts the right ones among the look-alikes of each. `error` is the estimate less the truth,
+    `held` the share of intervals that hold the truth, and `width` their mean width.
 unknowns: the stated share of unknowns caught, beside what the set's other classes then get.
 others: five images of one unknown class are given as `others`. `own` is the share of its other images that is caught,
     and `further` that of the other unknown classes.
@@ -34,8 +34,9 @@ from handful.model.model import Model
 from handful.model.options import FitOptions
 from handful.model.pipeline import Pipeline
 from handful.model.table import ExampleTable, objects
+from handful.review.sorting import LOOK_ALIKES
 
-EXAMPLES, WRONG, ANSWERS, QUESTIONS, LOOK_ALIKES = 5, 0.3, (10, 20, 40), 5, 2
+EXAMPLES, WRONG, ANSWERS, QUESTIONS = 5, 0.3, (10, 20, 40), 5
 Figures = Iterator[tuple[str, dict[str, float]]]
 
 
@@ -65,8 +66,9 @@ def labellings(vectors: np.ndarray, labels: np.ndarray, random: np.random.Genera
         rows += (asked := [one.index for one in suggest(vectors, QUESTIONS, spaces, model, seen=rows + proposed)])
         for row in asked:
             waiting = ~np.isin(np.arange(len(labels)), rows + proposed)
-            if waiting.mean() > 0.5:  # These sets are small, and some images must stay unlabelled.
-                offered = look_alikes(vectors, spaces, row, waiting, LOOK_ALIKES)
+            if waiting.sum() > max(ANSWERS) - answers + LOOK_ALIKES:  # Enough must be left for the other questions.
+                rivals = [other for other in rows + proposed if labels[other] != labels[row]]
+                offered = look_alikes(vectors, spaces, row, waiting, LOOK_ALIKES, rivals)
                 proposed += offered[labels[offered] == labels[row]].tolist()
         model = fitted(vectors, labels, rows, proposed)
         if answers in ANSWERS:

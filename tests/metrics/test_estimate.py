@@ -10,6 +10,7 @@ from handful.metrics.estimate import estimate_accuracy, expected_accuracy
 from handful.metrics.likeness import group_alike
 from handful.metrics.tally import Share
 from handful.model.fitting import fit_table
+from handful.model.table import ExampleTable
 from handful.report.findings import advice, estimate_summary
 from handful.report.words import percent
 from tests.making import clusters
@@ -142,6 +143,16 @@ def test_hard_examples_do_not_drag_down_the_estimate_for_the_images_that_they_ca
     assert "like your unlabelled ones" in model.summary()
     model.save(tmp_path / "m")
     assert load(tmp_path / "m").estimate().accuracy == pytest.approx(estimate.accuracy, abs=1e-3)
+
+
+def test_accepted_look_alikes_still_stand_for_the_images_to_come():
+    """Without them, the sample would hold only the images that were too hard to be offered."""
+    vectors, labels = clusters([30] * 3)
+    by = np.array(["user"] * 3 + ["model"] * 17 + [""] * 10, object)[np.arange(90) % 30]
+    table = ExampleTable(vectors, labels, labelled_by=by, confirmed=by == "user")[by != ""]
+    model = fit_table(table, model_of(vectors, labels).pipeline).with_reference(vectors)
+    assert sorted(model.reference.tolist()) == sorted(vectors[by != "user"].tolist())
+    assert estimate_accuracy(model).groups == 9  # Their labels are still no test.
 
 
 def test_doubtful_images_that_review_added_are_no_test_of_a_class_that_has_its_own():

@@ -23,7 +23,7 @@ from handful.model.options import FitOptions, asked_rate, check_rate
 from handful.model.pipeline import Pipeline, no_vectors
 from handful.model.rule import Outputs, Prediction, Rule, Status
 from handful.model.scorer import Scorer, Scores
-from handful.model.table import ExampleTable
+from handful.model.table import ExampleTable, LabelledBy
 from handful.version import __version__
 
 if TYPE_CHECKING:
@@ -136,8 +136,11 @@ class Model:
         return replace(self, pipeline=replace(self.pipeline, featurizer=featurizer))
 
     def with_reference(self, vectors: np.ndarray) -> Model:
-        """The model with a sample of these images' embeddings, less any that are its examples."""
-        own = {vector.tobytes() for vector in self.examples.embeddings}
+        """The model with a sample of these images' embeddings, less any that are its examples.
+
+        Examples with a proposed label stay in the sample. They are the easy images, so the rest alone look too hard.
+        """
+        own = {vector.tobytes() for vector in self.examples.embeddings[self.examples.labelled_by != LabelledBy.MODEL]}
         fresh = np.array([vector for vector in vectors if vector.tobytes() not in own], np.float32)
         ordered = fresh[np.argsort(sort_key(fresh))] if len(fresh) else no_vectors()
         return replace(self, reference=np.random.default_rng(0).permutation(ordered)[:MOST_REFERENCE])

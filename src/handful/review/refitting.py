@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from handful.model.decisions import labelled
+from handful.model.decisions import NO_LABEL, labelled
 from handful.model.fitting import audit_edited_table
 from handful.model.model import Model
 from handful.review import sorting
@@ -129,11 +129,12 @@ class Refitter(Follower[Ledger]):
         return calibrated.model if calibrated else None
 
     def _reference(self, snapshot: Snapshot) -> np.ndarray:
-        """As for `handful fit`: the unlabelled images of the options, or else those of the source."""
+        """As for `handful fit`: the unlabelled images of the options, or else those that the source began with."""
         if unlabelled := self.ledger.library.unlabelled:
             return unlabelled.vectors
         own = np.arange(len(snapshot.table)) < snapshot.images.copies.start
-        return snapshot.table.embeddings[snapshot.is_waiting & own & bool(snapshot.decisions.loose())]
+        came_loose = own & (snapshot.source.labels == NO_LABEL) & snapshot.source.readable
+        return snapshot.source.embeddings[came_loose & bool(snapshot.decisions.loose())]
 
     def _audit(self) -> None:
         if "audit" in self.pending():
