@@ -6,18 +6,32 @@ import shutil
 import numpy as np
 from playwright.sync_api import expect
 
+from handful.metrics.estimate import estimate_accuracy
 from handful.model.model_file import load_model
 from tests.web.driving import contents, go_to, kinds, new_class, running, said, settle, visit, write_files
 
-PHOTOS_A_CLASS, TESTED_A_CLASS, MOST_DECISIONS = 30, 10, 60
+PHOTOS_A_CLASS, MOST_DECISIONS = 30, 60
+
+
+def best_question(page):
+    """The name of the image that is most worth a label, given all decisions so far.
+
+    The page moves on at once, to the best suggestion that it has by then, which depends on the machine's speed.
+    Opening the screen afresh, once the model has caught up, gives the same question on a fast and a slow machine.
+    """
+    expect(page.locator("#skip")).to_be_enabled()
+    settle(page)
+    go_to(page, "History")
+    expect(page.locator("#asked")).to_have_count(0)
+    go_to(page, "Label")
+    expect(page.locator("#skip")).to_be_enabled()
+    return page.text_content("#asked").strip()
 
 
 def label(page, class_of, decisions):
     """Name suggestions and strike out wrong look-alikes, by keyboard, until that many decisions are made."""
     while decisions >= 2:
-        settle(page)  # What is asked next then follows from the decisions, and not from the machine's speed.
-        expect(page.locator("#skip")).to_be_enabled()
-        name = class_of[page.text_content("#asked").strip()]
+        name = class_of[best_question(page)]
         new_class(page, name)  # or the class of exactly that name
         page.wait_for_selector("#accept[aria-disabled=false], #class-name")
         offered = page.locator(".offered button").evaluate_all("tiles => tiles.map((tile) => tile.title)")
@@ -64,7 +78,7 @@ def test_from_300_loose_photos_to_a_model_of_all_their_classes(page, image_set, 
         photos = sorted(folder.iterdir())
         for photo in photos[:PHOTOS_A_CLASS]:
             class_of[shutil.copy(photo, pile / f"IMG_{next(numbers):04}.jpg").name] = folder.name
-        others |= dict.fromkeys(photos[-TESTED_A_CLASS:], folder.name)
+        others |= dict.fromkeys(photos[PHOTOS_A_CLASS:], folder.name)
     originals = contents(pile)
 
     with running("review", pile, "--speed", "fast") as server:
@@ -87,8 +101,11 @@ def test_from_300_loose_photos_to_a_model_of_all_their_classes(page, image_set, 
     assert set(model.classes) == set(class_of.values())
     assert model.examples.labels.tolist() == [class_of[name] for name in model.examples.names]
     assert (model.audit.rows(), model.threshold) == (fitted.audit.rows(), fitted.threshold)
+    assert np.array_equal(model.reference, fitted.reference)
     assert originals.items() <= contents(pile).items()
     accuracy = np.mean([answer.closest for answer in model.classify(others)] == np.array(list(others.values())))
     figures = f"{decisions} decisions, {len(model.examples)} labels, {accuracy:.0%} on other photos"
     print(f"{figures}. The page said {shown}")  # noqa: T201 (pytest -rP shows it)
     assert accuracy >= 0.8
+    estimate = estimate_accuracy(model)
+    assert estimate.low <= accuracy <= estimate.high
