@@ -5,7 +5,7 @@
 #
 # One call works for at most PIECE (8m), and ends with status 75 if work is left. The next goes on from there.
 # It needs `handful data mini_imagenet FOLDER --size 84`, `handful data cifar_fs` and GNU timeout.
-# BACKBONE=resnet18 gives the other ResNet. The runs and the two files of results go to RUNS.
+# BACKBONE=resnet18 gives the other ResNet. RECIPE gives another recipe. The runs and the results go to RUNS.
 set -euo pipefail
 
 RECIPE=${RECIPE:-h100}
@@ -15,12 +15,13 @@ RUNS=${RUNS:-runs/$DATA-$BACKBONE-$RECIPE}
 
 piece() { # FILE SUITE [OPTION...]
   [[ -f $RUNS/$1.csv ]] || handful bench -o "$RUNS/$1.csv" --suite "$2" --runs "$RUNS" \
-    --recipe "$RECIPE" --train-on "$DATA" --backbone "$BACKBONE" --episodes "${EPISODES:-600}" "${@:3}"
+    --recipe "$RECIPE" --train-on "$DATA" --backbone "$BACKBONE" --episodes "${EPISODES:-600}" \
+    ${PRECISION:+--precision "$PRECISION"} "${@:3}"
 }
 
 if [[ ${1:-} == --unbounded ]]; then
-  piece open_set snatcher-2 snatcher-f snatcher-t snatcher-l feat protonet-pretrained peeler centroids handful \
-    --against /probability --against /distance --against /nearest-cosine
+  piece open_set snatcher-2 snatcher-f snatcher-t snatcher-l feat protonet-pretrained peeler centroids \
+    ideal-b handful --against /probability --against /distance --against /nearest-cosine
   piece noise ideal-1-4 handful ideal-b centroids --against ideal-b --foreign "${FOREIGN:-cifar_fs@100}"
   echo "The results are $RUNS/open_set.csv and $RUNS/noise.csv."
   exit

@@ -187,10 +187,22 @@ resnet() {
     feat calibrated
 }
 
+mini_resnet() { # BACKBONE
+  local runs=$RUNS/mini_imagenet-$1-$1-64
+  RUNS=$runs RECIPE=$1-64 BACKBONE=$1 benchmarks/papers/resnet.sh --unbounded
+  cp "$runs/open_set.csv" "$RESULTS/mini_imagenet_$1_open_set.csv"
+  cp "$runs/noise.csv" "$RESULTS/mini_imagenet_$1_noise.csv"
+}
+
+mini_resnet12() { mini_resnet resnet12; }
+mini_resnet18() { mini_resnet resnet18; }
+
 # Copies the larger studies' runs to checkpoints/, without their ONNX files, which repeat the weights.
 keep() {
   keep_runs "$MINI_RUNS" mini_imagenet
   keep_runs "$RESNET_RUNS" resnet12
+  keep_runs "$RUNS/mini_imagenet-resnet12-resnet12-64" resnet12-64
+  keep_runs "$RUNS/mini_imagenet-resnet18-resnet18-64" resnet18-64
   keep_runs "$MINI_COVARIANCE" covariance-84 tranfs
   keep_runs "$COVARIANCE" covariance 'tranfs|ideal-b'
 }

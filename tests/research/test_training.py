@@ -136,8 +136,10 @@ def test_each_paper_recipe_takes_real_steps(toy_folder, trainer, paper_runs, nam
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("backbone", ["resnet12", "resnet18"])
-def test_every_step_of_the_h100_recipe_runs_in_half_precision(toy, tmp_path, backbone):
+@pytest.mark.parametrize(
+    ("preset", "backbone"), [("h100", "resnet12"), ("h100", "resnet18"), ("resnet12-64", None), ("resnet18-64", None)]
+)
+def test_every_step_of_the_resnets_recipes_runs_in_half_precision(toy, tmp_path, preset, backbone):
     """With its own optimisers and losses; the images and the batches are smaller."""
     trainer = Trainer(tmp_path, start_fabric("cpu", precision="bf16-mixed"), export=False)
     transforms = ("feat", "snatcher-t", "snatcher-l")
@@ -146,14 +148,21 @@ def test_every_step_of_the_h100_recipe_runs_in_half_precision(toy, tmp_path, bac
         small = {"images.size": 16, "images.resize": 16, "task.way": 2, "task.queries": 1}
         small |= {"validation.episodes": 2, "validation.images_per_class": 6}
         small |= {"settings.images_per_class": 6} if name == "handful" else {}
-        if name != "snatcher-f":
+        if load_recipe(name, preset).stages:
             stage = {"steps": 2, "batch_size": 2, "way": 2, "queries": 1, "unknown_way": 1, "images_per_class": 6}
             small |= {f"stages.{key}": value for key, value in stage.items()}
-        run = trainer.train(load_recipe(name, "h100", small, data="toy", backbone=backbone))
+        run = trainer.train(load_recipe(name, preset, small, data="toy", backbone=backbone))
         assert all(tensor.isfinite().all() for tensor in run.method.state_dict().values())
     kernel = next(key for key, tensor in weights(tmp_path / "supervised").items() if tensor.ndim == 4)
     for name in transforms:
         assert not weights(tmp_path / name)[kernel].equal(weights(tmp_path / "supervised")[kernel])
+
+
+def test_a_preset_that_extends_another_differs_only_by_its_own_changes():
+    first, second = (load_recipe("snatcher-t", preset) for preset in ("resnet12-64", "resnet18-64"))
+    assert second == first.model_copy(update={"name": "resnet18-64", "backbone": "resnet18"}) != first
+    pre_training = load_recipe("supervised", "resnet18-64")
+    assert (pre_training.images.size, [stage.steps for stage in pre_training.stages]) == (64, [700, 600])
 
 
 def test_a_run_starts_from_one_of_another_preset_and_backbone(toy, trainer, smoke_runs, tmp_path):

@@ -5,7 +5,10 @@ import typer
 
 from handful.cli.output import note, progress_bars, say
 
-PRESETS_HELP = "smoke, laptop, laptop-84, laptop-resnet, covariance, covariance-84, h100, paper or a TOML file."
+PRESETS_HELP = (
+    "smoke, laptop, laptop-84, laptop-resnet, resnet12-64, resnet18-64, covariance, covariance-84, h100, paper "
+    "or a TOML file."
+)
 Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="Default: a GPU if there is one.")]
 Precision = Annotated[
     str | None, typer.Option(metavar="NAME", help="Of the training. Default: mixed on a GPU, else 32-true.")

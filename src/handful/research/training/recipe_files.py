@@ -19,11 +19,13 @@ COVARIANCE = {"backbone": "conv4-covariance", "feature_rms": USUAL_FEATURE_RMS}
 FROM_LAPTOP: dict[str, dict[str, Any]] = {
     "laptop-84": {"data": "mini_imagenet", "images": {"size": 84, "resize": 96}},
     "laptop-resnet": {"backbone": "resnet12"},
+    "resnet12-64": {"data": "mini_imagenet", "backbone": "resnet12", "images": {"size": 64, "resize": 72}},
+    "resnet18-64": {"extends": "resnet12-64", "backbone": "resnet18"},
     "covariance": COVARIANCE | {"images": {"size": 48}},
     "covariance-84": COVARIANCE | {"data": "mini_imagenet", "images": {"size": 84, "resize": 96}},
     "h100": {"data": "mini_imagenet", "backbone": "resnet12", "images": {"size": 84, "resize": 92}},
 }
-"""Presets that are a method's `laptop` with these changes, and then those of its own table of that name, if any."""
+"""Presets that are a method's `laptop`, or the one that they extend, with these changes and then its own table's."""
 PRESETS = ("smoke", "laptop", *FROM_LAPTOP, "paper")
 BUILT_IN = Path(__file__).parents[1] / "recipes"
 
@@ -97,12 +99,20 @@ def _preset(method: str, preset: str) -> dict[str, Any]:
         raise InputError(f"{method} has no recipes: write them in {file}.")
     tables = _read(file)
     if preset in FROM_LAPTOP and "laptop" in tables:
-        note = {"note": f"Any steps and rates are those of the laptop recipe: few, and not tuned for {preset}."}
-        larger = _merged(tables["laptop"], FROM_LAPTOP[preset] | note)
-        tables[preset] = _merged(larger, tables.get(preset, {}))
+        tables[preset] = _from_laptop(tables, preset)
     if preset not in PRESETS or preset not in tables:
         raise InputError(f"{method} has no recipe {preset!r}: it has {', '.join(p for p in PRESETS if p in tables)}.")
     return _merged({key: value for key, value in tables.items() if key not in PRESETS}, tables[preset])
+
+
+def _from_laptop(tables: dict[str, Any], preset: str) -> dict[str, Any]:
+    changes = dict(FROM_LAPTOP[preset])
+    if parent := changes.pop("extends", None):
+        base = _from_laptop(tables, parent)
+    else:
+        note = f"Any steps and rates are those of the laptop recipe: few, and not tuned for {preset}."
+        base = tables["laptop"] | {"note": note}
+    return dict(_merged(_merged(base, changes), tables.get(preset, {})))
 
 
 def _read(file: Path) -> dict[str, Any]:
