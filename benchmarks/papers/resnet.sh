@@ -21,8 +21,10 @@ piece() { # FILE SUITE [OPTION...]
 
 if [[ ${1:-} == --unbounded ]]; then
   piece open_set snatcher-2 snatcher-f snatcher-t snatcher-l feat protonet-pretrained peeler centroids \
-    ideal-b handful --against /probability --against /distance --against /nearest-cosine
-  piece noise ideal-1-4 handful ideal-b centroids --against ideal-b --foreign "${FOREIGN:-cifar_fs@100}"
+    ideal-b handful --against /probability --against /distance --against /nearest-cosine \
+    --against snatcher-f --against snatcher-t --against snatcher-l
+  piece noise ideal-1-4 handful ideal-b centroids --against ideal-b --against centroids \
+    --foreign "${FOREIGN:-cifar_fs@100}"
   echo "The results are $RUNS/open_set.csv and $RUNS/noise.csv."
   exit
 fi

@@ -17,6 +17,8 @@ import csv
 import json
 import re
 import shlex
+from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from statistics import mean
 
@@ -31,12 +33,17 @@ from handful.research.benchmark.tables import METRICS, Lookup, Table, markdown_t
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "docs" / "results.md", ROOT / "docs" / "research-tables.md", ROOT / "checkpoints" / "README.md"]
 RESULTS = ROOT / "benchmarks" / "papers" / "results"
-USUAL = re.compile(r", (with 95% intervals|novel classes|5-way|clean|(laptop|covariance)\S* recipe|600 episodes)")
+USUAL = re.compile(
+    r", (with 95% intervals|novel classes|5-way|clean|(laptop|covariance|resnet)\S* recipe|600 episodes)"
+)
 """What the page says once of all its tables."""
 OWN_SCORES = r"(?!.*/(probability|distance|nearest-cosine|calibrated)$).*"
 LEVEL = 0.5  # points; the summaries call two figures level if they differ by less
 UNKNOWN_STUDY = "mini_imagenet_handful_unknown"
-BACKBONES = {"C64E": "Conv-4"}
+RESNET_STUDIES = ("mini_imagenet_resnet12", "mini_imagenet_resnet18")
+SNATCHERS = ("SnaTCHer-F", "SnaTCHer-T", "SnaTCHer-L")
+OPEN_SET = ("Centroids", *SNATCHERS, "Handful")
+BACKBONES = {"C64E": "Conv-4", "C64E-covariance": "Conv-4"}
 
 
 def checkpoints_table() -> str:
@@ -79,9 +86,11 @@ def setting_of(row: Row) -> str:
 def ideal_summary() -> str:
     """IDEAL-B's mean accuracy over the paper's noise settings, beside plain centroids on the same backbones."""
     lines = []
-    for study in ("mini_imagenet_noise", "cifar_fs_noise", "fc100_noise", "cifar_fs_resnet_noise"):
+    studies = ("mini_imagenet_noise", "cifar_fs_noise", "fc100_noise", "cifar_fs_resnet_noise")
+    controls = dict.fromkeys(studies, "IDEAL-B/uniform-weights") | {"mini_imagenet_resnet12_noise": "Centroids"}
+    for study, plain in controls.items():
         rows = rows_of(study, "IDEAL-B", "accuracy")
-        ours, control = mean_value(rows), mean_value(rows_of(study, "IDEAL-B/uniform-weights", "accuracy"))
+        ours, control = mean_value(rows), mean_value(rows_of(study, plain, "accuracy"))
         published = mean_value([published_figure(row) for row in rows])
         verdict = f"{against('the paper', ours - published)}; {against('the control', ours - control)}"
         figures = (f"{figure:.1f}" for figure in (published, ours, control))
@@ -90,22 +99,20 @@ def ideal_summary() -> str:
 
 
 def snatcher_summary() -> str:
-    """Each SnaTCHer's AUROC on miniImageNet, beside two plain scores of the same network."""
-    lines = []
-    for method in ("SnaTCHer-F", "SnaTCHer-T", "SnaTCHer-L"):
-        scores = [
-            rows_of("mini_imagenet_open_set", method + name, "auroc")
-            for name in ("", "/probability", "/nearest-cosine")
-        ]
-        for ours, probability, cosine in zip(*scores, strict=True):
-            published = counterparts("SnaTCHer:2")(ours)
-            verdict = "; ".join(
-                against(name, ours["value"] - rival["value"])
-                for name, rival in (("the probability", probability), ("the cosine", cosine))
-            )
-            figures = (f"{row['value']:.1f}" for row in (published, ours, probability, cosine))
-            lines.append([f"{method}, {ours['shot']}-shot", *figures, verdict])
-    return summary(["Method", "Published (ResNet-12)", "Ours (Conv-4)", "Probability", "Cosine", "Verdict"], lines)
+    """Each SnaTCHer's AUROC on both ResNets, beside the paper's and three plain scores of the same network."""
+    lines, controls = (
+        [],
+        {"the probability": "/probability", "the distance": "/distance", "the cosine": "/nearest-cosine"},
+    )
+    for study, method in product(RESNET_STUDIES, SNATCHERS):
+        scores = (rows_of(f"{study}_open_set", method + name, "auroc") for name in ("", *controls.values()))
+        for ours, *plain in zip(*scores, strict=True):
+            name, best = max(zip(controls, plain, strict=True), key=lambda pair: pair[1]["value"])
+            verdict = against(name, ours["value"] - best["value"])
+            figures = (f"{row['value']:.1f}" for row in (published_figure(ours), ours, *plain))
+            lines.append([f"{ours['backbone']}, {method}, {ours['shot']}-shot", *figures, verdict.capitalize()])
+    header = ["Unknown AUROC", "Published", "Ours", "Probability", "Distance", "Cosine", "Against the best of these"]
+    return summary(header, lines)
 
 
 def with_interval(row: Row) -> str:
@@ -125,21 +132,38 @@ def handful_summary() -> str:
     return summary(["Accuracy", "IDEAL-B, published", *methods, "Verdict"], lines)
 
 
-def handful_unknown_summary() -> str:
-    """AUROC on miniImageNet under each noise, and the paired lead over whichever SnaTCHer is best under it."""
-    study, snatchers = UNKNOWN_STUDY, ("SnaTCHer-F", "SnaTCHer-T", "SnaTCHer-L")
-    lines, methods = [], ("Centroids", *snatchers, "Handful")
-    for position, rows in enumerate(zip(*(rows_of(study, method, "auroc") for method in methods), strict=True)):
-        best = max((row for row in rows if row["method"] in snatchers), key=lambda row: row["value"])
+def unknown_lines(study: str) -> Iterator[tuple[Row, list[str]]]:
+    """For each condition: one of its rows, the AUROCs, and the paired lead over whichever SnaTCHer is best under it."""
+    for position, rows in enumerate(zip(*(rows_of(study, name, "auroc") for name in OPEN_SET), strict=True)):
+        best = max((row for row in rows if row["method"] in SNATCHERS), key=lambda row: row["value"])
         lead = rows_of(study, f"Handful{PAIRED_WITH}{best['method']}", "auroc")[position]
-        supports = f"{best['rate']:.0%} {best['noise'].replace('_', '-')} noise" if best["rate"] else "Clean supports"
-        lines.append([supports, *(f"{row['value']:.1f}" for row in rows), f"{with_interval(lead)} on {best['method']}"])
-    return summary(["Unknown AUROC, miniImageNet", *methods, "Verdict"], lines)
+        yield best, [*(f"{row['value']:.1f}" for row in rows), f"{with_interval(lead)} on {best['method']}"]
+
+
+def handful_unknown_summary() -> str:
+    """AUROC on miniImageNet: with Conv-4 under each noise, and with the ResNets at each shot."""
+    lines = []
+    for study in (UNKNOWN_STUDY, *(f"{study}_open_set" for study in RESNET_STUDIES)):
+        for row, cells in unknown_lines(study):
+            noise = f"{row['rate']:.0%} {row['noise'].replace('_', '-')} noise" if row["rate"] else "clean"
+            lines.append([f"{BACKBONES.get(row['backbone'], row['backbone'])}, {row['shot']}-shot, {noise}", *cells])
+    return summary(["Unknown AUROC, miniImageNet", *OPEN_SET, "Verdict"], lines)
+
+
+def handful_resnet_summary() -> str:
+    """Mean accuracy over IDEAL's noise settings on both ResNets."""
+    lines, methods = [], ("Centroids", "IDEAL-B", "Handful")
+    for study in (f"{study}_noise" for study in RESNET_STUDIES):
+        figures = (f"{mean_value(rows_of(study, method, 'accuracy')):.1f}" for method in methods)
+        *_, lead = rows_of(study, f"Handful{PAIRED_WITH}IDEAL-B", "accuracy")  # the last row is the mean
+        lines.append([lead["backbone"], *figures, f"{with_interval(lead)} on IDEAL-B"])
+    return summary(["Accuracy, miniImageNet", *methods, "Verdict"], lines)
 
 
 SUMMARIES = {
     "checkpoints": checkpoints_table,
     "handful": handful_summary,
+    "handful-resnets": handful_resnet_summary,
     "handful-unknown": handful_unknown_summary,
     "ideal": ideal_summary,
     "snatcher": snatcher_summary,
