@@ -100,10 +100,8 @@ def ideal_summary() -> str:
 
 def snatcher_summary() -> str:
     """Each SnaTCHer's AUROC on both ResNets, beside the paper's and three plain scores of the same network."""
-    lines, controls = (
-        [],
-        {"the probability": "/probability", "the distance": "/distance", "the cosine": "/nearest-cosine"},
-    )
+    controls = {"the probability": "/probability", "the distance": "/distance", "the cosine": "/nearest-cosine"}
+    lines = []
     for study, method in product(RESNET_STUDIES, SNATCHERS):
         scores = (rows_of(f"{study}_open_set", method + name, "auroc") for name in ("", *controls.values()))
         for ours, *plain in zip(*scores, strict=True):
